@@ -1,0 +1,147 @@
+#include "app/command.h"
+
+#include <charconv>
+#include <cstdio>
+#include <new>
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/sizes.h"
+
+namespace sluice {
+namespace {
+
+constexpr int exit_failed = 1;
+constexpr int exit_wrong_usage = 2;
+
+// The program's root, which owns the commands' state.
+struct Program : CLI::App {
+  using CLI::App::App;
+  std::vector<std::shared_ptr<void>> states;
+};
+
+// Stricter than CLI11's own conversion, which reads 010 as eight and wraps a negative unsigned number.
+template <class T>
+T parse_number(const std::string& name, const std::string& text, T least, T most) {
+  T value{};
+  const char* end = text.data() + text.size();
+  const auto [stop, status] = std::from_chars(text.data(), end, value);
+  if (status != std::errc() || stop != end || !(value >= least && value <= most)) {
+    fail<UsageError>("{} takes a {} from {} to {}, not '{}'.", name, std::is_integral_v<T> ? "whole number" : "number",
+                     least, most, text);
+  }
+  return value;
+}
+
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& help,
+                      const std::function<void(const std::string&)>& store) {
+  return app.add_option_function<std::string>(name, store, help)->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+template <class T>
+CLI::Option* add_number(CLI::App& app, const std::string& name, std::optional<T>& value, T least, T most,
+                        const std::string& help) {
+  const auto store = [&value, name, least, most](const std::string& text) {
+    value = parse_number(name, text, least, most);
+  };
+  return add_text(app, name, help, store)->type_name(std::is_integral_v<T> ? "N" : "X");
+}
+
+int report_wrong_usage(const Program& program, const CLI::ParseError& error, int argc, char** argv) {
+  const std::vector<CLI::App*> chosen = program.get_subcommands();
+  if (!chosen.empty()) {
+    note("{}. See `sluice {} --help`.", error.what(), chosen.front()->get_name());
+  } else if (argc > 1) {
+    note("'{}' is not a command. See `sluice --help`.", argv[1]);
+  } else {
+    std::fputs(program.help().c_str(), stderr);
+  }
+  return exit_wrong_usage;
+}
+
+}  // namespace
+
+Command Command::subcommand(const std::string& name, const std::string& summary) {
+  return Command(*app_->add_subcommand(name, summary)->group("Commands"));
+}
+
+void Command::keep(std::shared_ptr<void> state) {
+  CLI::App* root = app_;
+  while (root->get_parent() != nullptr) {
+    root = root->get_parent();
+  }
+  static_cast<Program*>(root)->states.push_back(std::move(state));
+}
+
+void Command::footer(const std::string& text) { app_->footer(text); }
+
+void Command::argument(const std::string& name, std::string& value, const std::string& help) {
+  app_->add_option(name, value, help)->required()->type_name("");
+}
+
+void Command::argument(const std::string& name, std::optional<std::string>& value, const std::string& help) {
+  app_->add_option_function<std::string>(name, [&value](const std::string& text) { value = text; }, help)->type_name("");
+}
+
+void Command::flag(const std::string& name, bool& value, const std::string& help) {
+  app_->add_flag(name, value, help)->group(group_);
+}
+
+void Command::option(const std::string& name, std::optional<std::string>& value, const std::string& help) {
+  add_text(*app_, name, help, [&value](const std::string& text) { value = text; })->group(group_);
+}
+
+void Command::option(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+  app_->add_option(name, values, help)->allow_extra_args(false)->group(group_);
+}
+
+void Command::option(const std::string& name, std::optional<int>& value, int least, int most, const std::string& help) {
+  add_number(*app_, name, value, least, most, help)->group(group_);
+}
+
+void Command::option(const std::string& name, std::optional<float>& value, float least, float most,
+                     const std::string& help) {
+  add_number(*app_, name, value, least, most, help)->group(group_);
+}
+
+void Command::option(const std::string& name, std::optional<uint64_t>& value, const std::string& help) {
+  add_number<uint64_t>(*app_, name, value, 0, UINT64_MAX, help)->group(group_);
+}
+
+void Command::size_option(const std::string& name, std::optional<uint64_t>& bytes, const std::string& help) {
+  const auto store = [&bytes](const std::string& text) { bytes = parse_size(text); };
+  add_text(*app_, name, help, store)->type_name("SIZE")->group(group_);
+}
+
+void Command::action(std::function<void()> run) { app_->callback(std::move(run)); }
+
+int run_command_line(int argc, char** argv, void (*declare)(Command& program)) {
+  Program program("Runs mixture-of-experts language models that are larger than this machine's memory.", "sluice");
+  try {
+    program.set_version_flag("--version", "sluice " SLUICE_VERSION);
+    program.require_subcommand(1, 1);
+    Command root(program);
+    declare(root);
+    program.parse(argc, argv);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      fail("cannot write to standard output. Check that its disk has room.");
+    }
+    return 0;
+  } catch (const CLI::Success& request) {
+    return program.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return report_wrong_usage(program, error, argc, argv);
+  } catch (const UsageError& error) {
+    note("{}", error.what());
+    return exit_wrong_usage;
+  } catch (const std::bad_alloc&) {
+    note("the system has no more memory to give. Close other programs, or lower --memory.");
+  } catch (const std::exception& error) {
+    note("{}", error.what());
+  }
+  return exit_failed;
+}
+
+}  // namespace sluice

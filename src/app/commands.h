@@ -1,0 +1,6 @@
+// The program's commands, each in the file of its name.
+#pragma once
+
+#include "app/command.h"
+
+namespace sluice {}  // namespace sluice

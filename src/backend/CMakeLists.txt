@@ -1,0 +1,2 @@
+add_library(sluice_backend INTERFACE)
+target_link_libraries(sluice_backend INTERFACE sluice_format)

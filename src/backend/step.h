@@ -1,0 +1,37 @@
+// One pass of a batch through the model, as the host describes it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace sluice {
+
+// One sequence's part of a step. Sequences own consecutive rows of the step, in order.
+struct StepSequence {
+  int tokens = 0;                  // new in this step
+  int position = 0;                // of the first new token, and so the number already stored
+  std::span<const int32_t> pages;  // enough for position + tokens
+};
+
+struct Step {
+  std::span<const int32_t> tokens;
+  std::span<const StepSequence> sequences;
+  std::span<const int32_t> output_rows;  // the rows whose logits are wanted: at most one for each sequence
+};
+
+// The largest extents that any operation of a step will have. They size a back end's scratch memory.
+struct StepLimits {
+  int tokens = 0;
+  int sequences = 0;
+  int context = 0;  // tokens in the longest sequence
+  int width = 0;    // of the residual stream
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  int mlp_width = 0;  // 0 with no dense MLP
+  int experts = 0;    // in one layer; 0 with none
+  int chosen_experts = 0;
+  int expert_width = 0;
+};
+
+}  // namespace sluice

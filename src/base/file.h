@@ -1,0 +1,37 @@
+// Files opened for reading, with errors that name them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace sluice {
+
+class File {
+ public:
+  // `extra_flags` are open(2)'s, beside O_RDONLY.
+  explicit File(const std::filesystem::path& path, int extra_flags = 0);
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_; }
+  // As it was when opened.
+  uint64_t size_bytes() const { return size_bytes_; }
+
+  // Fills all of `out`, or fails.
+  void read(uint64_t offset, std::span<std::byte> out) const;
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+  uint64_t size_bytes_ = 0;
+};
+
+// All of a file or a pipe; "-" is standard input. More than `limit_bytes` is refused.
+std::string read_whole_file(const std::filesystem::path& path, uint64_t limit_bytes);
+
+}  // namespace sluice

@@ -1,0 +1,39 @@
+// The CUDA back end's front door. It needs no CUDA header, and works on a machine with no driver.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace sluice::cuda {
+
+struct Gpu {
+  int index = 0;  // the N of --device cuda:N
+  std::string name;
+};
+
+struct GpuSurvey {
+  std::vector<Gpu> usable;
+  // Why NVIDIA hardware in this machine cannot be used, with the remedy. Empty if all can, or if there is none.
+  std::string obstacle;
+};
+
+// Never fails. It opens no context, and loads the driver only where there is NVIDIA hardware.
+GpuSurvey survey_gpus();
+
+class CudaBackend : public Backend {
+ public:
+  // What `allocate`, `place` and `reserve` may still take.
+  virtual uint64_t free_bytes() const = 0;
+  // What `place` takes for such a matrix.
+  virtual uint64_t placed_bytes(const MatrixShape& shape) const = 0;
+};
+
+// `budget_bytes` bounds all that the process takes on that GPU, its context included; the default is what is free.
+std::unique_ptr<CudaBackend> open_backend(int index, std::optional<uint64_t> budget_bytes);
+
+}  // namespace sluice::cuda

@@ -1,0 +1,1 @@
+sluice_layer(format USES sluice_base)

@@ -1,0 +1,59 @@
+// A model's files as one view of settings and tensor locations, whichever container they are in. Reads no weights.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/file.h"
+#include "format/metadata.h"
+#include "format/tensor_type.h"
+
+namespace sluice {
+
+enum class Container { gguf, safetensors, config_only };
+
+// Where one matrix lies.
+struct StoredMatrix {
+  MatrixShape shape;
+  int file = 0;  // an index into Checkpoint::files()
+  uint64_t offset = 0;
+};
+
+enum class ExpertPart { gate, up, down };
+
+class Checkpoint {
+ public:
+  // `path` is a GGUF file (any part of a split one), a Hugging Face folder, a safetensors file in one, or a bare
+  // config.json. Every tensor is checked to lie inside its file.
+  explicit Checkpoint(const std::filesystem::path& path);
+  Checkpoint(Checkpoint&&) noexcept;
+  Checkpoint& operator=(Checkpoint&&) noexcept;
+  ~Checkpoint();
+
+  Container container() const;
+  // The first part of a GGUF, or the folder that holds config.json.
+  const std::filesystem::path& path() const;
+  std::span<const File> files() const;
+
+  // The text model's settings under the names that transformers uses, whatever the container: "model_type",
+  // "hidden_size", "rope_parameters.rope_theta". Sampling defaults are under "generation.". A null is absent.
+  const Metadata& config() const;
+  // A GGUF's own keys, such as "tokenizer.ggml.tokens". Empty for other containers.
+  const Metadata& gguf_metadata() const;
+
+  // By its GGUF name, whatever the container: "token_embd.weight", "blk.3.attn_q.bias". Empty where there is no such
+  // tensor; fails where it is of a type that Sluice lacks.
+  std::optional<StoredMatrix> matrix(std::string_view name) const;
+  // The same for one routed expert, whether experts are saved one by one, stacked, or with gate and up fused.
+  std::optional<StoredMatrix> expert(int layer, int index, ExpertPart part) const;
+
+ private:
+  struct Contents;
+  std::unique_ptr<Contents> contents_;
+};
+
+}  // namespace sluice

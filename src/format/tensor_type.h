@@ -1,0 +1,47 @@
+// The number formats that weights are stored in.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace sluice {
+
+enum class TensorType { f32, f16, bf16, q8_0, q4_0, q5_0, q4_k, q5_k, q6_k };
+
+// A row is a run of blocks, each of which holds `block_weights` weights in `block_bytes` bytes.
+struct TypeLayout {
+  TensorType type;
+  std::string_view name;
+  int block_weights;
+  int block_bytes;
+};
+
+inline constexpr std::array type_layouts{
+    TypeLayout{TensorType::f32, "F32", 1, 4},       TypeLayout{TensorType::f16, "F16", 1, 2},
+    TypeLayout{TensorType::bf16, "BF16", 1, 2},     TypeLayout{TensorType::q8_0, "Q8_0", 32, 34},
+    TypeLayout{TensorType::q4_0, "Q4_0", 32, 18},   TypeLayout{TensorType::q5_0, "Q5_0", 32, 22},
+    TypeLayout{TensorType::q4_k, "Q4_K", 256, 144}, TypeLayout{TensorType::q5_k, "Q5_K", 256, 176},
+    TypeLayout{TensorType::q6_k, "Q6_K", 256, 210},
+};
+
+constexpr const TypeLayout& layout_of(TensorType type) { return type_layouts[static_cast<size_t>(type)]; }
+
+constexpr bool is_quantised(TensorType type) { return layout_of(type).block_weights > 1; }
+
+// A row-major matrix: one row for each output, one column for each input. A vector is one row.
+struct MatrixShape {
+  TensorType type = TensorType::f32;
+  int rows = 0;
+  int columns = 0;  // a whole number of blocks
+
+  constexpr uint64_t row_bytes() const {
+    return static_cast<uint64_t>(columns / layout_of(type).block_weights) * layout_of(type).block_bytes;
+  }
+  constexpr uint64_t bytes() const { return row_bytes() * rows; }
+  constexpr uint64_t weights() const { return static_cast<uint64_t>(rows) * columns; }
+  bool operator==(const MatrixShape&) const = default;
+};
+
+}  // namespace sluice
