@@ -1,0 +1,70 @@
+// Text to token ids and back, as the model's own tokenizer does it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace sluice {
+
+class Checkpoint;
+
+using Token = int32_t;
+
+// The bytes from `begin` up to, but not including, `end`.
+struct TextRange {
+  size_t begin = 0;
+  size_t end = 0;
+
+  bool operator==(const TextRange&) const = default;
+};
+
+// Whether a spelling such as "<|im_end|>" in a text is that control token, or ordinary text.
+enum class ControlTokens { as_text, read };
+
+// Any number of threads may share one.
+class Tokenizer {
+ public:
+  explicit Tokenizer(const Checkpoint& checkpoint);
+  // `path` is anything that Checkpoint opens, a tokenizer.json, a tokenizer.model, or a folder with one of those.
+  static Tokenizer open(const std::filesystem::path& path);
+  Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
+  ~Tokenizer();
+
+  // Adds no start or end token. `text` need not be valid UTF-8.
+  std::vector<Token> encode(std::string_view text, ControlTokens control_tokens) const;
+  // Reads control tokens, except that a spelling which overlaps one of the `literal` ranges stays text.
+  std::vector<Token> encode_prompt(std::string_view text, std::span<const TextRange> literal) const;
+  // Where `text` spells control tokens, in order.
+  std::vector<TextRange> find_control_tokens(std::string_view text) const;
+
+  // A token's raw bytes, which may be part of a character. Empty past the vocabulary, since models pad theirs.
+  std::string_view piece(Token token) const;
+  bool is_control(Token token) const;
+  int size() const;
+  // Whether encoding puts a space before the text, as SentencePiece does. An answer's first space is then no part of it.
+  bool prefixes_space() const;
+
+  std::optional<Token> start_token() const;
+  // Puts the start token first, if this tokenizer adds one and a template has not already written it.
+  void add_start_token(std::vector<Token>& tokens) const;
+  // The tokens that end an answer, in increasing order.
+  std::span<const Token> stop_tokens() const;
+  // The variables that chat templates are given: {"bos_token", "<s>"} and so on.
+  std::vector<std::pair<std::string, std::string>> named_tokens() const;
+
+ private:
+  struct Parts;
+  explicit Tokenizer(std::unique_ptr<const Parts> parts);
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace sluice
