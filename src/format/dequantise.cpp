@@ -18,7 +18,8 @@ GroupFactors group_factors(const uint8_t* packed, int group) {
   if (group < 4) {
     return {packed[group] & 63, packed[group + 4] & 63};
   }
-  return {(packed[group + 4] & 15) | (packed[group - 4] >> 6 << 4), (packed[group + 4] >> 4) | (packed[group] >> 6 << 4)};
+  return {(packed[group + 4] & 15) | (packed[group - 4] >> 6 << 4),
+          (packed[group + 4] >> 4) | (packed[group] >> 6 << 4)};
 }
 
 int nibble(uint8_t byte, int which) { return (byte >> (4 * which)) & 15; }

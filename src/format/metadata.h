@@ -24,6 +24,8 @@ class Metadata {
   void set(std::string key, Value value) { values_.insert_or_assign(std::move(key), std::move(value)); }
   const std::map<std::string, Value, std::less<>>& values() const { return values_; }
   bool contains(std::string_view key) const { return values_.contains(key); }
+  // Null where the key is absent.
+  const Value* find(std::string_view key) const;
 
   // Each is empty where the key is absent, and fails where its value is of another kind.
   std::optional<bool> flag(std::string_view key) const;

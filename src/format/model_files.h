@@ -1,0 +1,19 @@
+// Works out which files a user means by a path.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "format/checkpoint.h"
+
+namespace sluice {
+
+struct ModelFiles {
+  Container container = Container::config_only;
+  std::filesystem::path config;                // empty for a GGUF
+  std::vector<std::filesystem::path> weights;  // any one part of a GGUF, or every safetensors file
+};
+
+ModelFiles find_model_files(const std::filesystem::path& path);
+
+}  // namespace sluice

@@ -1,0 +1,46 @@
+// Where each container keeps the tensor that GGUF knows by a given name.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "format/checkpoint.h"
+#include "format/tensor_table.h"
+
+namespace sluice {
+
+// One matrix of a tensor's stack, or half of its rows.
+struct TensorSlice {
+  enum class Rows { all, first_half, second_half };
+
+  std::string name;  // as in the file
+  const Tensor* tensor = nullptr;
+  std::optional<int> matrix;  // empty where the tensor should be one matrix
+  Rows rows = Rows::all;
+};
+
+class TensorNames {
+ public:
+  // `tensors` must outlive this.
+  TensorNames(const TensorTable& tensors, Container container, bool tied_embeddings);
+
+  std::optional<TensorSlice> matrix(std::string_view gguf_name) const;
+  std::optional<TensorSlice> expert(int layer, int index, ExpertPart part) const;
+
+  // What the names in the text model's layers start with: "blk.", "model.layers.".
+  const std::string& layers_prefix() const { return layers_prefix_; }
+
+ private:
+  std::optional<TensorSlice> find(std::string name) const;
+  std::optional<TensorSlice> find_head(std::string_view suffix) const;
+  std::optional<TensorSlice> find_in_layer(std::string_view layer_and_role, std::string_view suffix) const;
+
+  const TensorTable* tensors_;
+  Container container_;
+  bool tied_embeddings_;
+  std::string model_prefix_;
+  std::string layers_prefix_;
+};
+
+}  // namespace sluice

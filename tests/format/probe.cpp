@@ -1,0 +1,104 @@
+// Shows the format layer to the Python tests.
+//   format_probe describe MODEL [NAME...]  prints the settings and the named matrices as JSON
+//   format_probe dequantise TYPE           turns the blocks on standard input into floats
+//   format_probe narrow F16                turns the floats on standard input into halves
+// A NAME is a GGUF name, or LAYER/INDEX/PART for an expert, where PART is 0 (gate), 1 (up) or 2 (down).
+#include <cstdio>
+#include <cstring>
+#include <iostream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/sizes.h"
+#include "format/checkpoint.h"
+#include "format/dequantise.h"
+
+namespace sluice {
+namespace {
+
+Json describe(const Metadata& metadata) {
+  Json object = Json::object();
+  for (const auto& entry : metadata.values()) {
+    std::visit([&](const auto& value) { object[entry.first] = value; }, entry.second);
+  }
+  return object;
+}
+
+std::optional<StoredMatrix> find(const Checkpoint& checkpoint, const std::string& name) {
+  int layer = 0;
+  int index = 0;
+  int part = 0;
+  char slash = 0;
+  if (std::istringstream(name) >> layer >> slash >> index >> slash >> part) {
+    return checkpoint.expert(layer, index, static_cast<ExpertPart>(part));
+  }
+  return checkpoint.matrix(name);
+}
+
+Json describe(const Checkpoint& checkpoint, std::span<const std::string> names) {
+  Json matrices = Json::object();
+  for (const std::string& name : names) {
+    if (const std::optional<StoredMatrix> matrix = find(checkpoint, name)) {
+      matrices[name] = {{"type", layout_of(matrix->shape.type).name},
+                        {"shape", {matrix->shape.rows, matrix->shape.columns}},
+                        {"file", checkpoint.files()[matrix->file].path().string()},
+                        {"offset", matrix->offset},
+                        {"bytes", matrix->shape.bytes()}};
+    }
+  }
+  constexpr std::array containers{"gguf", "safetensors", "config_only"};
+  return {{"container", containers[static_cast<size_t>(checkpoint.container())]},
+          {"path", checkpoint.path().string()},
+          {"config", describe(checkpoint.config())},
+          {"gguf", describe(checkpoint.gguf_metadata())},
+          {"matrices", matrices}};
+}
+
+void dequantise_input(std::string_view type_name) {
+  const std::string blocks = read_whole_file("-", gib);
+  for (const TypeLayout& layout : type_layouts) {
+    if (layout.name == type_name) {
+      std::vector<float> weights(blocks.size() / layout.block_bytes * layout.block_weights);
+      dequantise(layout.type, reinterpret_cast<const std::byte*>(blocks.data()), weights);
+      std::fwrite(weights.data(), sizeof(float), weights.size(), stdout);
+    }
+  }
+}
+
+void narrow_input() {
+  for (float value = 0; std::fread(&value, sizeof value, 1, stdin) == 1;) {
+    const Half half = float_to_half(value);
+    std::fwrite(&half, sizeof half, 1, stdout);
+  }
+}
+
+void run(std::span<const std::string> arguments) {
+  if (arguments.size() < 2) {
+    fail("usage: format_probe describe MODEL [NAME...] | dequantise TYPE | narrow F16");
+  }
+  if (arguments[0] == "describe") {
+    std::cout << format_json(describe(Checkpoint(arguments[1]), arguments.subspan(2)));
+  } else if (arguments[0] == "dequantise") {
+    dequantise_input(arguments[1]);
+  } else {
+    narrow_input();
+  }
+}
+
+}  // namespace
+}  // namespace sluice
+
+int main(int count, char** arguments) {
+  try {
+    sluice::run(std::vector<std::string>(arguments + 1, arguments + count));
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}
