@@ -1,0 +1,80 @@
+"""On the CPU, for a given --chunk, neither the thread count nor the memory budget changes one bit of an answer."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from gguf import GGMLQuantizationType as TensorType
+
+from bench.gguf_export import encode, named_weights, stays_float
+from bench.gguf_file import Tensor, write_gguf
+from bench.random_blocks import random_blocks
+from model.tiny_models import COMMON, QWEN3_MOE, VOCABULARY, metadata, random_weights
+
+MIB = 2**20
+CONTEXT = ("--context", 128)
+TOKENS = np.random.default_rng(0).integers(len(VOCABULARY), size=80).tolist()
+# 192 experts of about 250 KB.
+MANY_EXPERTS = QWEN3_MOE.varied(
+    hidden_size=256, head_dim=64, moe_intermediate_size=512, num_hidden_layers=3, num_experts=64, num_experts_per_tok=3
+)
+
+
+@pytest.fixture(scope="module")
+def many_experts(tmp_path_factory):
+    config = transformers.AutoConfig.for_model(MANY_EXPERTS.model_type, **COMMON | MANY_EXPERTS.settings)
+    with torch.device("meta"):
+        outline = transformers.AutoModelForCausalLM.from_config(config)
+    random = np.random.default_rng(0)
+    tensors = []
+    for name, values in named_weights(outline).items():
+        shape = tuple(values.shape)
+        if stays_float(name, values):
+            kind = TensorType.F32
+            stored = encode(torch.from_numpy(random_weights(name, shape)), kind)
+        else:
+            kind = TensorType.Q6_K if "ffn_down" in name else TensorType.Q4_K
+            stored = random_blocks(random, shape, kind, 1 if "token_embd" in name else 1 / math.sqrt(shape[-1]))
+        tensors.append(Tensor(name, shape, kind, stored.copy))
+    return write_gguf(tmp_path_factory.mktemp("experts") / "many_experts.gguf", metadata(outline), tensors)[0]
+
+
+def minimum_memory_bytes(sluice, model, *flags):
+    return json.loads(sluice("plan", model, "--json", "--device", "cpu", *flags).stdout)["minimum_memory_bytes"]
+
+
+def assert_all_identical(scorer, runs):
+    first, *others = scorer.each(TOKENS, runs)
+    assert np.isfinite(first).all() and first.std() > 0.5
+    for run, other in zip(runs[1:], others, strict=True):
+        np.testing.assert_array_equal(other, first, err_msg=" ".join(map(str, run)))
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 80])
+def test_thread_count_changes_nothing(cpu_scorer, many_experts, chunk):
+    assert_all_identical(cpu_scorer, [(many_experts, "--chunk", chunk, "--threads", count) for count in (1, 2, 5)])
+
+
+@pytest.mark.parametrize("chunk", [1, 80])
+def test_thread_count_changes_nothing_in_a_float_model(cpu_scorer, tiny, chunk):
+    model = tiny("qwen3_moe_dense_layers").gguf
+    assert_all_identical(cpu_scorer, [(model, "--chunk", chunk, "--threads", count) for count in (1, 2, 5)])
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 80])
+def test_memory_budget_changes_nothing(sluice, cpu_scorer, many_experts, chunk):
+    flags = (*CONTEXT, "--chunk", chunk, "--threads", 2)
+    least = minimum_memory_bytes(sluice, many_experts, *flags, "--isa", cpu_scorer.backend)
+    budgets = [least + extra for extra in (256 * MIB, 16 * MIB, 1 * MIB)]
+    assert_all_identical(cpu_scorer, [(many_experts, *flags, "--memory", budget) for budget in budgets])
+
+
+def test_the_tight_budget_does_evict_experts(sluice, many_experts):
+    """Without this, the test above could pass on a cache that holds everything."""
+    tight = minimum_memory_bytes(sluice, many_experts, *CONTEXT) + MIB
+    flags = ["--prompt", 0, "--generate", 80, "--device", "cpu", *CONTEXT, "--memory", tight, "--json"]
+    decode = json.loads(sluice("bench", many_experts, *flags).stdout)["decode"]
+    assert decode["disk_bytes"] > 1.5 * many_experts.stat().st_size

@@ -1,0 +1,40 @@
+"""Every family agrees with transformers, from both containers and on every back end."""
+
+import json
+
+import pytest
+
+from model import reference
+from model.tiny_models import RECIPES, tokenizer
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_family_agrees_with_transformers(scorer, tiny, name):
+    case = tiny(name)
+    scorer.check([case.folder, case.gguf], case.tokens, case.expected, reference.TOLERANCE)
+
+
+def test_chunks_that_straddle_pages_and_the_window_agree_with_transformers(scorer, tiny):
+    case = tiny("mixtral_window")
+    chunks = [3, 37, 65]
+    answers = scorer.each(case.tokens, [(case.gguf, "--chunk", chunk) for chunk in chunks])
+    for chunk, actual in zip(chunks, answers, strict=True):
+        reference.assert_close(actual, case.expected, reference.TOLERANCE, f"chunks of {chunk} on {scorer.backend}")
+
+
+@pytest.mark.parametrize("container", ["folder", "gguf"])
+def test_greedy_chat_takes_the_tokens_that_transformers_finds_likeliest(sluice, tiny, container):
+    case = tiny("qwen3")
+    question = "Is the other one in the inner bay?"
+    prompt = tokenizer().apply_chat_template(
+        [{"role": "user", "content": question}], add_generation_prompt=True, return_dict=False
+    )
+    flags = ["--temperature", 0, "--max-tokens", 24, "--json"]
+    answer = json.loads(sluice("run", getattr(case, container), question, *flags).stdout)
+
+    assert answer["profile"]["prompt_tokens"] == len(prompt)
+    assert len(answer["tokens"]) == 24
+    choices = reference.all_logprobs(case.model, prompt + answer["tokens"])[len(prompt) - 1 : -1]
+    taken = choices[range(24), answer["tokens"]].numpy()
+    assert taken == pytest.approx(choices.amax(-1).numpy(), abs=2 * reference.TOLERANCE)
+    assert answer["logprobs"] == pytest.approx(taken, abs=reference.TOLERANCE)

@@ -1,0 +1,175 @@
+"""Tiny random models of every family, saved by transformers and as GGUF. They are the same on every run.
+
+To keep them for a closer look:  PYTHONPATH=.:tests python -m model.tiny_models FOLDER [NAME...]
+"""
+
+import argparse
+import copy
+import functools
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+import torch
+import transformers
+
+from bench.gguf_export import model_metadata, model_tensors, named_weights, tokenizer_metadata
+from bench.gguf_file import Metadata, byte_alphabet, write_gguf
+
+transformers.logging.disable_progress_bar()
+
+MERGES = [("t", "h"), ("th", "e"), ("Ġ", "the"), ("i", "n"), ("e", "r"), ("Ġ", "a"), ("o", "n"), ("Ġ", "Ġ")]
+START, END, TURN = "<|start|>", "<|end|>", "<|turn|>"
+VOCABULARY = [*byte_alphabet(), *(left + right for left, right in MERGES), START, END, TURN]  # 267: fills no tile
+CHAT_TEMPLATE = (
+    "{% for message in messages %}<|turn|>{{ message.role }}\n{{ message.content }}<|end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|turn|>assistant\n{% endif %}"
+)
+
+# Embeddings this small leave the norms' epsilon a visible part in the answer.
+EMBEDDING_SPREAD = 0.25
+COMMON = {
+    "vocab_size": len(VOCABULARY),
+    "hidden_size": 64,
+    "intermediate_size": 112,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 512,
+    "rms_norm_eps": 0.02,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 300.0},
+    "tie_word_embeddings": False,
+    "bos_token_id": VOCABULARY.index(START),
+    "eos_token_id": VOCABULARY.index(END),
+    "pad_token_id": None,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model_type: str
+    settings: dict[str, Any]
+    beyond_llama_cpp: str = ""  # what llama.cpp ignores or refuses in this model, if anything
+
+    def varied(self, beyond_llama_cpp: str = "", **settings: Any) -> "Recipe":
+        return Recipe(self.model_type, self.settings | settings, beyond_llama_cpp)
+
+
+def rotary(rope_type: str, **settings: Any) -> dict[str, Any]:
+    return {"rope_type": rope_type, "rope_theta": 300.0, **settings}
+
+
+GRANITE_MOE = Recipe(
+    "granitemoe",
+    {
+        "intermediate_size": 48,
+        "num_local_experts": 8,
+        "num_experts_per_tok": 3,
+        "tie_word_embeddings": True,
+        "attention_multiplier": 0.17,
+        "embedding_multiplier": 2.5,
+        "residual_multiplier": 0.6,
+        "logits_scaling": 1.5,
+    },
+)
+QWEN3_MOE = Recipe(
+    "qwen3_moe",
+    {"head_dim": 32, "moe_intermediate_size": 48, "num_experts": 8, "num_experts_per_tok": 2, "norm_topk_prob": True},
+)
+MIXTRAL = Recipe("mixtral", {"intermediate_size": 80, "num_local_experts": 4, "num_experts_per_tok": 2})
+OLMOE = Recipe("olmoe", {"intermediate_size": 32, "num_key_value_heads": 4, "num_experts": 6, "num_experts_per_tok": 3})
+LLAMA = Recipe("llama", {})
+
+RECIPES = {
+    "granite_moe": GRANITE_MOE,
+    "qwen3_moe": QWEN3_MOE,
+    "qwen3_moe_unnormalised": QWEN3_MOE.varied("router weights that do not add up to 1", norm_topk_prob=False),
+    "qwen3_moe_dense_layers": QWEN3_MOE.varied(
+        "dense layers among routed ones", num_hidden_layers=4, decoder_sparse_step=2, mlp_only_layers=[3]
+    ),
+    "mixtral": MIXTRAL,
+    "mixtral_window": MIXTRAL.varied("a sliding window", sliding_window=21),
+    "olmoe": OLMOE,
+    "olmoe_clipped": OLMOE.varied("clip_qkv", clip_qkv=1.25, num_key_value_heads=2),
+    "llama": LLAMA.varied(hidden_size=96, num_attention_heads=6, num_key_value_heads=1),
+    "llama_tied_bias": LLAMA.varied(tie_word_embeddings=True, attention_bias=True),
+    "llama_linear": LLAMA.varied(head_dim=48, rope_parameters=rotary("linear", factor=4.0)),
+    "llama_llama3": LLAMA.varied(
+        head_dim=64,
+        rope_parameters=rotary(
+            "llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=64
+        ),
+    ),
+    "llama_yarn": LLAMA.varied(
+        head_dim=32, rope_parameters=rotary("yarn", factor=4.0, original_max_position_embeddings=128)
+    ),
+    "qwen3": Recipe("qwen3", {"head_dim": 128, "tie_word_embeddings": True}),
+}
+
+
+@functools.cache
+def tokenizer() -> Any:
+    core = tokenizers.Tokenizer(tokenizers.models.BPE({token: i for i, token in enumerate(VOCABULARY)}, MERGES))
+    core.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = tokenizers.decoders.ByteLevel()
+    core.add_special_tokens([START, END, TURN])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token=START, eos_token=END, chat_template=CHAT_TEMPLATE
+    )
+
+
+def random_weights(name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Every matrix keeps its input's size, so that each block weighs in the answer and attention is not flat."""
+    random = np.random.default_rng(zlib.crc32(name.encode()))
+    if "norm" in name:
+        return random.uniform(0.5, 1.5, shape)
+    if name.endswith(".bias"):
+        spread = 0.3
+    elif name == "token_embd.weight":
+        spread = EMBEDDING_SPREAD
+    else:
+        spread = shape[-1] ** -0.5
+    return spread * random.standard_normal(shape, np.float32)
+
+
+def build(recipe: Recipe) -> Any:
+    """The recipe's model in float32. A tensor's values depend on its name and shape alone."""
+    config = transformers.AutoConfig.for_model(recipe.model_type, **copy.deepcopy(COMMON | recipe.settings))
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32, attn_implementation="eager")
+    for name, values in named_weights(model).items():
+        values.copy_(torch.from_numpy(random_weights(name, tuple(values.shape))))
+    return model.eval().requires_grad_(False)
+
+
+def save_folder(model: Any, folder: Path, **options: Any) -> Path:
+    model.save_pretrained(folder, **options)
+    tokenizer().save_pretrained(folder)
+    return folder
+
+
+def metadata(model: Any) -> Metadata:
+    return model_metadata(model.config) | tokenizer_metadata(tokenizer())
+
+
+def save_gguf(model: Any, path: Path) -> Path:
+    return write_gguf(path, metadata(model), model_tensors(model))[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Writes FOLDER/NAME/ and FOLDER/NAME.gguf for each tiny model.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", metavar="name", help=f"all by default: {', '.join(RECIPES)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(RECIPES):
+        parser.error(f"no such model: {', '.join(sorted(unknown))}")
+    for name in arguments.names or RECIPES:
+        model = build(RECIPES[name])
+        save_folder(model, arguments.folder / name)
+        save_gguf(model, arguments.folder / f"{name}.gguf")
+
+
+if __name__ == "__main__":
+    main()
