@@ -1,0 +1,17 @@
+// The CPU back end's front door.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+
+namespace sluice::cpu {
+
+// The instruction sets that this processor runs, best first. The last is always "scalar", the float32 reference.
+std::vector<std::string> usable_isas();
+
+std::unique_ptr<Backend> open_backend(const std::string& isa, int threads);
+
+}  // namespace sluice::cpu

@@ -1,0 +1,59 @@
+// AVX2, whose byte products come in pairs of 16 bits and must be widened before they overflow.
+#include "cpu/isa/x86.h"
+#include "cpu/kernels/table.h"
+
+namespace sluice::cpu {
+namespace {
+
+struct Avx2 : X86 {
+  using Floats = F32x8;
+  using Ints = I32x8;
+  using Partial = U16x16;
+  static constexpr int lanes = 8;
+  static constexpr int tile_vectors = 2;
+  static constexpr int code_tokens = 3;
+  static constexpr int float_tokens = 6;
+  static constexpr bool unsigned_bytes = false;
+
+  static constexpr int partial_steps(int max_code) {
+    return max_code == signed_codes ? 1 : INT16_MAX / (2 * 127 * max_code);
+  }
+
+  template <int max_code, class Bytes>
+  SLUICE_INLINE static Partial pairs(Bytes weights, Bytes activations) {
+    auto w = bits_as<__m256i>(weights);
+    auto x = bits_as<__m256i>(activations);
+    if constexpr (max_code == signed_codes) {
+      // The first operand must be unsigned, so its signs move to the second.
+      x = _mm256_sign_epi8(x, w);
+      w = _mm256_abs_epi8(w);
+    }
+    return bits_as<Partial>(_mm256_maddubs_epi16(w, x));
+  }
+
+  template <int max_code>
+  SLUICE_INLINE static Partial accumulate(Partial partial, Ints weights, Ints activations) {
+    partial += pairs<max_code>(weights, activations);
+    // Pins the sum here. Left free, the compiler reorders the additions into a tree and runs out of registers.
+    asm volatile("" : "+x"(partial));
+    return partial;
+  }
+
+  SLUICE_INLINE static Ints total(Partial partial) {
+    return bits_as<Ints>(_mm256_madd_epi16(bits_as<__m256i>(partial), _mm256_set1_epi16(1)));
+  }
+
+  template <int max_code>
+  SLUICE_INLINE static I32x8 dot(U8x32 weights, U8x32 activations) {
+    return total(pairs<max_code>(weights, activations));
+  }
+};
+
+}  // namespace
+
+const Kernels& avx2_kernels() {
+  static constexpr Kernels kernels = kernel_table<Avx2>("avx2");
+  return kernels;
+}
+
+}  // namespace sluice::cpu

@@ -1,0 +1,49 @@
+// AVX-512 with VNNI, which multiplies four unsigned bytes by four signed ones straight into 32 bits.
+#include "cpu/isa/x86.h"
+#include "cpu/kernels/table.h"
+
+namespace sluice::cpu {
+namespace {
+
+struct Avx512 : X86 {
+  using Floats = float __attribute__((vector_size(64)));
+  using Ints = int32_t __attribute__((vector_size(64)));
+  using Partial = Ints;
+  static constexpr int lanes = 16;
+  static constexpr int tile_vectors = 2;
+  static constexpr int code_tokens = 6;
+  static constexpr int float_tokens = 8;
+  static constexpr bool unsigned_bytes = true;
+
+  using X86::widen;
+
+  SLUICE_INLINE static void widen(const Float16* from, Floats& to) { to = _mm512_cvtph_ps(load<__m256i>(from)); }
+
+  SLUICE_INLINE static void widen(const Bfloat16* from, Floats& to) {
+    to = bits_as<Floats>(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load<__m256i>(from)), 16));
+  }
+
+  static constexpr int partial_steps(int /*max_code*/) { return group_size / 4; }
+
+  template <int max_code>
+  SLUICE_INLINE static Partial accumulate(Partial partial, Ints weights, Ints activations) {
+    return bits_as<Partial>(
+        _mm512_dpbusd_epi32(bits_as<__m512i>(partial), bits_as<__m512i>(weights), bits_as<__m512i>(activations)));
+  }
+
+  SLUICE_INLINE static Ints total(Partial partial) { return partial; }
+
+  template <int max_code>
+  SLUICE_INLINE static I32x8 dot(U8x32 weights, U8x32 activations) {
+    return bits_as<I32x8>(_mm256_dpbusd_epi32(__m256i{}, bits_as<__m256i>(weights), bits_as<__m256i>(activations)));
+  }
+};
+
+}  // namespace
+
+const Kernels& avx512_kernels() {
+  static constexpr Kernels kernels = kernel_table<Avx512>("avx512");
+  return kernels;
+}
+
+}  // namespace sluice::cpu

@@ -1,0 +1,182 @@
+// Matrix times many vectors. A tile of weights is unpacked once, transposed so that each lane holds one row, and then
+// stays in the first-level cache while all tokens pass over it. No sum crosses lanes, and one loop serves every format.
+#pragma once
+
+#include "cpu/kernels/float_block.h"
+#include "cpu/kernels/unpackers.h"
+
+namespace sluice::cpu {
+
+template <class Isa>
+inline constexpr int tile_width = Isa::tile_vectors * Isa::lanes;
+
+// 256 columns of a tile's rows.
+template <class Isa, int group_weights>
+struct TileStrip {
+  uint32_t codes[strip_size / 4][tile_width<Isa>];  // four neighbouring codes of one row in each word
+  float scales[strip_size / group_weights][tile_width<Isa>];
+  float offsets[strip_size / group_weights][tile_width<Isa>];
+};
+
+// The row that a lane holds. Lanes past the matrix's end repeat its last row, and nobody reads their results.
+SLUICE_INLINE const std::byte* row_or_last(const Multiply& job, int row) {
+  return job.weights + (row < job.shape.rows ? row : job.shape.rows - 1) * job.shape.row_bytes();
+}
+
+template <class Isa, class Unpacker>
+void unpack_strip(const Multiply& job, int first_row, int strip, TileStrip<Isa, Unpacker::group_weights>& tile) {
+  constexpr int width = tile_width<Isa>;
+  const uint64_t offset = uint64_t{Unpacker::bytes} * strip;
+  const uint64_t bytes_left = job.shape.row_bytes() - offset;
+  for (int lane = 0; lane < width; lane += 8) {
+    PaddedStrip<Unpacker> padded[8];
+    const auto unpacker = [&](int i) __attribute__((always_inline)) {
+      return Unpacker(padded[i].view(row_or_last(job, first_row + lane + i) + offset, bytes_left));
+    };
+    const Unpacker rows[8]{unpacker(0), unpacker(1), unpacker(2), unpacker(3),
+                           unpacker(4), unpacker(5), unpacker(6), unpacker(7)};
+    const auto transpose = [&](auto* to, const auto& words_of) __attribute__((always_inline)) {
+      F32x8 words[8];
+      unroll<8>([&]<int i>() __attribute__((always_inline)) { words[i] = bits_as<F32x8>(words_of(rows[i])); });
+      store_transposed(words, to + lane, width);
+    };
+    unroll<strip_groups>([&]<int i>() __attribute__((always_inline)) {
+      transpose(tile.codes[8 * i], [](const Unpacker& row) { return row.template codes<i>(); });
+    });
+    for (int i = 0; i < group_size / Unpacker::group_weights; ++i) {
+      transpose(tile.scales[8 * i], [i](const Unpacker& row) { return row.scales[i]; });
+      transpose(tile.offsets[8 * i], [i](const Unpacker& row) { return row.offsets[i]; });
+    }
+  }
+}
+
+// The integer dot products of one group of a tile with that group of some tokens, from word `first` of the strip on.
+template <class Isa, int max_code, int steps, int tokens>
+SLUICE_INLINE void dot_group(const uint32_t (*codes)[tile_width<Isa>], const Strip* const (&x)[tokens], int first,
+                             typename Isa::Ints (&dots)[tokens][Isa::tile_vectors]) {
+  using Ints = typename Isa::Ints;
+  constexpr int vectors = Isa::tile_vectors;
+  constexpr int run = Isa::partial_steps(max_code) < steps ? Isa::partial_steps(max_code) : steps;
+  typename Isa::Partial partials[tokens][vectors];
+  unroll<steps>([&]<int step>() __attribute__((always_inline)) {
+    Ints weights[vectors];
+    unroll<vectors>([&]<int v>() __attribute__((always_inline)) {
+      weights[v] = load<Ints>(codes[first + step] + v * Isa::lanes);
+    });
+    unroll<tokens * vectors>([&]<int i>() __attribute__((always_inline)) {
+      constexpr int t = i / vectors;
+      constexpr int v = i % vectors;
+      const auto four = splat<Ints>(load<int32_t>(x[t]->codes + 4 * (first + step)));
+      partials[t][v] = Isa::template accumulate<max_code>(step % run == 0 ? typename Isa::Partial{} : partials[t][v],
+                                                          weights[v], four);
+      if constexpr (step % run == run - 1) {
+        dots[t][v] = (step < run ? Ints{} : dots[t][v]) + Isa::total(partials[t][v]);
+      }
+    });
+  });
+}
+
+// Adds the products of a tile, which starts at strip `first_strip` and is `groups` groups deep, with some tokens.
+template <class Isa, int max_code, int group_weights, int tokens>
+void multiply_code_block(const TileStrip<Isa, group_weights>* tile, int first_strip, int groups, const Input* inputs,
+                         float* out, int out_stride) {
+  using Floats = typename Isa::Floats;
+  constexpr int vectors = Isa::tile_vectors;
+  constexpr int per_strip = strip_size / group_weights;
+  const Strip* x[tokens];
+  Floats sums[tokens][vectors];
+  unroll<tokens * vectors>([&]<int i>() __attribute__((always_inline)) {
+    x[i / vectors] = inputs[i / vectors].strips + first_strip;
+    const float* sum = out + i / vectors * out_stride + i % vectors * Isa::lanes;
+    sums[i / vectors][i % vectors] = first_strip > 0 ? load<Floats>(sum) : Floats{};
+  });
+  for (; groups > 0; groups -= per_strip, ++tile) {
+    for (int group = 0; group < (groups < per_strip ? groups : per_strip); ++group) {
+      typename Isa::Ints dots[tokens][vectors];
+      dot_group<Isa, max_code, group_weights / 4>(tile->codes, x, group * (group_weights / 4), dots);
+      unroll<tokens * vectors>([&]<int i>() __attribute__((always_inline)) {
+        constexpr int t = i / vectors;
+        constexpr int v = i % vectors;
+        const float x_scale = x[t]->scales[group / (group_size / group_weights)];
+        const float x_sum = group_weights == 32 ? x[t]->sums_of_32[group] : x[t]->sums_of_16[group];
+        sums[t][v] += load<Floats>(tile->offsets[group] + v * Isa::lanes) * x_sum;
+        sums[t][v] += load<Floats>(tile->scales[group] + v * Isa::lanes) * x_scale *
+                      __builtin_convertvector(dots[t][v], Floats);
+      });
+    }
+    unroll<tokens>([&]<int t>() __attribute__((always_inline)) { ++x[t]; });
+  }
+  unroll<tokens * vectors>([&]<int i>() __attribute__((always_inline)) {
+    store(out + i / vectors * out_stride + i % vectors * Isa::lanes, sums[i / vectors][i % vectors]);
+  });
+}
+
+template <class Isa, class Unpacker>
+void multiply_code_tiles(const Multiply& job) {
+  constexpr int group_weights = Unpacker::group_weights;
+  using Tile = TileStrip<Isa, group_weights>;
+  constexpr int depth = 64 / tile_width<Isa> * strip_size;
+  static_assert(depth / strip_size * sizeof(Tile) <= tile_bytes);
+  auto* tile = reinterpret_cast<Tile*>(job.tile);
+  for (int row = 0; row < job.shape.rows; row += tile_width<Isa>) {
+    for (int column = 0; column < job.shape.columns; column += depth) {
+      const int columns = job.shape.columns - column < depth ? job.shape.columns - column : depth;
+      const int first_strip = column / strip_size;
+      for (int strip = 0; strip * strip_size < columns; ++strip) {
+        unpack_strip<Isa, Unpacker>(job, row, first_strip + strip, tile[strip]);
+      }
+      in_blocks<Isa::code_tokens>(0, job.tokens, [&]<int tokens>(int token) {
+        multiply_code_block<Isa, Unpacker::max_code, group_weights, tokens>(
+            tile, first_strip, columns / group_weights, job.inputs + token, job.out + token * job.out_stride + row,
+            job.out_stride);
+      });
+    }
+  }
+}
+
+template <class Isa, class Number>
+void unpack_floats(const Multiply& job, int first_row, int first_column, int columns, float* tile) {
+  for (int lane = 0; lane < tile_width<Isa>; lane += 8) {
+    const Number* rows[8];
+    for (int i = 0; i < 8; ++i) {
+      rows[i] = reinterpret_cast<const Number*>(row_or_last(job, first_row + lane + i)) + first_column;
+    }
+    for (int column = 0; column < columns; column += 8) {
+      F32x8 words[8];
+      unroll<8>([&]<int i>() __attribute__((always_inline)) { words[i] = load_floats<Isa, F32x8>(rows[i] + column); });
+      store_transposed(words, tile + column * tile_width<Isa> + lane, tile_width<Isa>);
+    }
+  }
+}
+
+template <class Isa, class Number>
+void multiply_float_tiles(const Multiply& job) {
+  constexpr int depth = 256;
+  static_assert(depth * tile_width<Isa> * sizeof(float) <= tile_bytes);
+  auto* tile = reinterpret_cast<float*>(job.tile);
+  for (int row = 0; row < job.shape.rows; row += tile_width<Isa>) {
+    for (int column = 0; column < job.shape.columns; column += depth) {
+      const int columns = job.shape.columns - column < depth ? job.shape.columns - column : depth;
+      unpack_floats<Isa, Number>(job, row, column, columns, tile);
+      in_blocks<Isa::float_tokens>(0, job.tokens, [&]<int tokens>(int token) {
+        const float* x[tokens];
+        for (int t = 0; t < tokens; ++t) {
+          x[t] = job.inputs[token + t].values + column;
+        }
+        float* out = job.out + token * job.out_stride + row;
+        multiply_float_block<Isa, tokens, Isa::tile_vectors, float>(
+            {x, tile, tile_width<Isa>, columns, out, job.out_stride, column > 0}, 0, 0);
+      });
+    }
+  }
+}
+
+template <class Isa>
+void multiply_tiles(const Multiply& job) {
+  static_assert(tile_rows % tile_width<Isa> == 0);
+  for_type<Isa>(
+      job.shape.type, [&]<class Number>() { multiply_float_tiles<Isa, Number>(job); },
+      [&]<class Unpacker>() { multiply_code_tiles<Isa, Unpacker>(job); });
+}
+
+}  // namespace sluice::cpu

@@ -1,0 +1,139 @@
+// Portable vector types and moves. The compiler maps them onto whichever instruction set includes this folder.
+//
+// Each kernel is a template on an `Isa`, which supplies what the compiler's vector extension cannot say:
+//   Floats, Ints            the widest vectors, of `lanes` elements
+//   tile_vectors            vectors across one tile of weights; code_tokens and float_tokens: tokens down it
+//   unsigned_bytes          whether the dot product takes weight codes above 127; if not, it takes signed ones
+//   widen, narrow           between stored numbers and floats
+//   dot                     32 weight codes by 32 activation codes, summed in fours
+//   Partial, accumulate, total, partial_steps     the same across a tile, in as narrow a form as cannot overflow
+//
+// Functions here are always inlined or templates on the Isa. Otherwise the linker could hand the copy compiled for one
+// instruction set to a processor that lacks it.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#define SLUICE_INLINE [[gnu::always_inline]] inline
+
+namespace sluice::cpu {
+
+using U8x16 = uint8_t __attribute__((vector_size(16)));
+using U8x32 = uint8_t __attribute__((vector_size(32)));
+using U16x8 = uint16_t __attribute__((vector_size(16)));
+using U16x16 = uint16_t __attribute__((vector_size(32)));
+using U32x4 = uint32_t __attribute__((vector_size(16)));
+using I32x8 = int32_t __attribute__((vector_size(32)));
+using F32x4 = float __attribute__((vector_size(16)));
+using F32x8 = float __attribute__((vector_size(32)));
+
+// Tags for the 16-bit floats of a weight matrix.
+struct [[gnu::packed]] Float16 {
+  uint16_t bits;
+};
+struct [[gnu::packed]] Bfloat16 {
+  uint16_t bits;
+};
+struct [[gnu::packed]] Float32 {
+  float value;
+};
+
+// Stands for the largest code of a format whose codes are signed bytes.
+inline constexpr int signed_codes = -1;
+
+template <class Vector>
+SLUICE_INLINE Vector load(const void* from) {
+  Vector vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+
+template <class Vector>
+SLUICE_INLINE void store(void* to, Vector vector) {
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+template <class To, class From>
+SLUICE_INLINE To bits_as(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class Vector, class Scalar>
+SLUICE_INLINE Vector splat(Scalar value) {
+  return value - Vector{};
+}
+
+// Calls body.operator()<i>() for each i below `count`, so that i can pick registers and shuffles.
+template <int count, class Body>
+SLUICE_INLINE void unroll(const Body& body) {
+  [&]<int... i>(std::integer_sequence<int, i...>) __attribute__((always_inline)) {
+    (body.template operator()<i>(), ...);
+  }(std::make_integer_sequence<int, count>{});
+}
+
+template <class Vector, class Combine>
+SLUICE_INLINE auto reduce(Vector vector, const Combine& combine) {
+  if constexpr (sizeof vector == 64) {
+    return reduce(combine(__builtin_shufflevector(vector, vector, 0, 1, 2, 3, 4, 5, 6, 7),
+                          __builtin_shufflevector(vector, vector, 8, 9, 10, 11, 12, 13, 14, 15)),
+                  combine);
+  } else if constexpr (sizeof vector == 32) {
+    return reduce(combine(__builtin_shufflevector(vector, vector, 0, 1, 2, 3),
+                          __builtin_shufflevector(vector, vector, 4, 5, 6, 7)),
+                  combine);
+  } else {
+    vector = combine(vector, __builtin_shufflevector(vector, vector, 2, 3, 0, 1));
+    return combine(vector, __builtin_shufflevector(vector, vector, 1, 0, 3, 2))[0];
+  }
+}
+
+template <class Vector>
+SLUICE_INLINE Vector larger(Vector a, Vector b) {
+  return a > b ? a : b;
+}
+
+template <class Vector>
+SLUICE_INLINE auto sum_lanes(Vector vector) {
+  return reduce(vector, [](auto a, auto b) __attribute__((always_inline)) { return a + b; });
+}
+
+template <class Vector>
+SLUICE_INLINE auto max_lanes(Vector vector) {
+  return reduce(vector, [](auto a, auto b) __attribute__((always_inline)) { return larger(a, b); });
+}
+
+// Transposes eight rows of eight 32-bit words, and stores column i at to[i * stride].
+template <class Word>
+SLUICE_INLINE void store_transposed(const F32x8 (&rows)[8], Word* to, int stride) {
+  F32x8 pairs[8];
+  F32x8 fours[8];
+  for (int i = 0; i < 8; i += 2) {
+    pairs[i] = __builtin_shufflevector(rows[i], rows[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+    pairs[i + 1] = __builtin_shufflevector(rows[i], rows[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+  }
+  for (int i = 0; i < 4; ++i) {
+    const int pair = i / 2 * 4 + i % 2;
+    fours[2 * i] = __builtin_shufflevector(pairs[pair], pairs[pair + 2], 0, 1, 8, 9, 4, 5, 12, 13);
+    fours[2 * i + 1] = __builtin_shufflevector(pairs[pair], pairs[pair + 2], 2, 3, 10, 11, 6, 7, 14, 15);
+  }
+  for (int i = 0; i < 4; ++i) {
+    store(to + i * stride, __builtin_shufflevector(fours[i], fours[i + 4], 0, 1, 2, 3, 8, 9, 10, 11));
+    store(to + (i + 4) * stride, __builtin_shufflevector(fours[i], fours[i + 4], 4, 5, 6, 7, 12, 13, 14, 15));
+  }
+}
+
+// Stored numbers as a vector of floats.
+template <class Isa, class Floats, class Number>
+SLUICE_INLINE Floats load_floats(const Number* from) {
+  if constexpr (sizeof(Number) == sizeof(float)) {
+    return load<Floats>(from);
+  } else {
+    Floats floats;
+    Isa::widen(from, floats);
+    return floats;
+  }
+}
+
+}  // namespace sluice::cpu
