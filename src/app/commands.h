@@ -3,4 +3,8 @@
 
 #include "app/command.h"
 
-namespace sluice {}  // namespace sluice
+namespace sluice {
+
+void add_tokenize_command(Command& program);
+
+}  // namespace sluice

@@ -15,6 +15,7 @@
 namespace sluice {
 
 class Checkpoint;
+struct TokenizerDefinition;
 
 using Token = int32_t;
 
@@ -32,6 +33,7 @@ enum class ControlTokens { as_text, read };
 // Any number of threads may share one.
 class Tokenizer {
  public:
+  explicit Tokenizer(const TokenizerDefinition& definition);
   explicit Tokenizer(const Checkpoint& checkpoint);
   // `path` is anything that Checkpoint opens, a tokenizer.json, a tokenizer.model, or a folder with one of those.
   static Tokenizer open(const std::filesystem::path& path);
@@ -50,7 +52,8 @@ class Tokenizer {
   std::string_view piece(Token token) const;
   bool is_control(Token token) const;
   int size() const;
-  // Whether encoding puts a space before the text, as SentencePiece does. An answer's first space is then no part of it.
+  // Whether encoding puts a space before the text, as SentencePiece does. An answer's first space is then no part of
+  // it.
   bool prefixes_space() const;
 
   std::optional<Token> start_token() const;
@@ -63,7 +66,6 @@ class Tokenizer {
 
  private:
   struct Parts;
-  explicit Tokenizer(std::unique_ptr<const Parts> parts);
   std::unique_ptr<const Parts> parts_;
 };
 

@@ -1,0 +1,83 @@
+// What every tokenizer file reduces to. The readers fill one in, and the encoder is built from it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "text/tokenizer.h"
+#include "text/tokenizer/normaliser.h"
+#include "text/tokenizer/string_list.h"
+
+namespace sluice {
+
+// Ten times the largest published vocabulary.
+inline constexpr int64_t vocabulary_limit = 1 << 22;
+
+// What merging starts from, and so how tokens are spelt in the file.
+enum class Alphabet {
+  bytes,       // byte-level BPE: a printable character stands for each byte, as "Ġ" does for a space
+  characters,  // SentencePiece: "▁" stands for a space, and a character with no token falls back to "<0xE2>"...
+};
+
+enum class TokenKind : uint8_t {
+  ordinary,  // made by merging
+  byte,      // SentencePiece's fallback
+  verbatim,  // text that no merge makes
+  control,
+  unused,
+};
+
+// A token that is looked for in the text before any splitting or merging.
+struct AddedToken {
+  Token token = 0;
+  std::string spelling;  // as it stands in the text that is searched
+  bool control = false;
+  bool normalised = false;  // searched for after normalising
+  bool strips_left = false;
+  bool strips_right = false;
+  bool whole_word = false;
+};
+
+// One pass that cuts the text at both ends of each match.
+struct SplitStep {
+  std::string pattern;  // in Oniguruma's syntax, as tokenizer.json has it
+  bool keeps_gaps = true;
+};
+
+// Which of the stretches between added tokens get a space before them, where they have none.
+enum class SpacePrefix { never, first, always };
+
+struct TokenizerDefinition {
+  std::string source;  // names the file in errors
+
+  Alphabet alphabet = Alphabet::bytes;
+  StringList spellings;           // [token]
+  std::vector<TokenKind> kinds;   // [token]: ordinary, byte or unused
+  std::vector<AddedToken> added;  // these override the two above, and may lie past their end
+
+  // Pairs merge in the order of `merges` or, where there are `scores`, by the score of the token that they make.
+  StringList merges;          // [merge, left or right]
+  std::vector<float> scores;  // [token]
+  bool skips_broken_merges = false;
+  bool ignore_merges = false;  // a word that is a token is taken whole
+
+  Normaliser normaliser;
+  SpacePrefix space_prefix = SpacePrefix::never;
+  std::vector<SplitStep> split_steps;
+
+  std::optional<Token> unknown_token;  // for a byte that has no token
+  std::optional<Token> start_token;
+  bool adds_start_token = false;
+  std::vector<Token> stop_tokens;
+  std::vector<std::pair<std::string, std::string>> named_tokens;
+
+  // Takes linear time: it is for the few tokens that settings name.
+  std::optional<Token> find(std::string_view spelling) const;
+  // Empty where there is no such token.
+  std::string_view spelling(int64_t token) const;
+};
+
+}  // namespace sluice

@@ -1,0 +1,142 @@
+#include <algorithm>
+#include <array>
+
+#include "format/diagnosis.h"
+#include "text/tokenizer/readers.h"
+#include "text/tokenizer/split_patterns.h"
+#include "text/tokenizer/turn_ends.h"
+
+namespace sluice {
+namespace {
+
+constexpr int64_t normal_type = 1;
+constexpr int64_t control_type = 3;
+
+void read_tokens(const Metadata& gguf, TokenizerDefinition& definition) {
+  const std::span<const std::string> tokens = gguf.texts("tokenizer.ggml.tokens");
+  const std::span<const int64_t> types = gguf.integers("tokenizer.ggml.token_type");
+  if (tokens.empty() || (!types.empty() && types.size() != tokens.size())) {
+    fail("{} has {} tokens and {} token types. Convert the model again.", gguf.source(), tokens.size(), types.size());
+  }
+  for (size_t token = 0; token < tokens.size(); ++token) {
+    // Older converters left the end of a turn as an ordinary token, which no chat template could then write.
+    const bool ends_turn = std::ranges::find(turn_ends, tokens[token]) != turn_ends.end();
+    append_typed_token(definition, tokens[token],
+                       ends_turn       ? control_type
+                       : types.empty() ? normal_type
+                                       : types[token]);
+  }
+}
+
+const NamedSplit& find_split(const Metadata& gguf) {
+  const std::string_view wanted = gguf.text("tokenizer.ggml.pre").value_or("");
+  // Converters wrote "default" where they did not know the pattern either.
+  if (wanted.empty() || wanted == "default") {
+    fail(
+        "{} does not name its split pattern in tokenizer.ggml.pre, and a guess would give wrong tokens. Use a newer "
+        "GGUF of this model, or its Hugging Face folder.",
+        gguf.source());
+  }
+  std::string known;
+  for (const NamedSplit& split : named_splits()) {
+    for (const std::string_view name : split.names) {
+      if (name == wanted) {
+        return split;
+      }
+      known += fmt::format("{}{}", known.empty() ? "" : ", ", name);
+    }
+  }
+  fail(
+      "{} has the split pattern \"{}\", which Sluice does not know (it knows {}). Use the model's Hugging Face "
+      "folder, whose tokenizer.json spells the pattern out.",
+      gguf.source(), printable(wanted), known);
+}
+
+void read_byte_level(const Metadata& gguf, TokenizerDefinition& definition) {
+  const NamedSplit& split = find_split(gguf);
+  for (const std::string_view pattern : split.patterns) {
+    definition.split_steps.push_back({std::string(pattern)});
+  }
+  definition.ignore_merges = split.ignore_merges;
+  definition.adds_start_token = split.adds_start_token;
+  read_tokens(gguf, definition);
+  if (!gguf.contains("tokenizer.ggml.merges")) {
+    fail("{} has no tokenizer.ggml.merges. Convert the model again.", gguf.source());
+  }
+  // Converters cut vocabularies down and respell added tokens, but copy every merge.
+  definition.skips_broken_merges = true;
+  for (const std::string_view merge : gguf.texts("tokenizer.ggml.merges")) {
+    if (const size_t space = merge.find(' '); space != std::string_view::npos) {
+      definition.merges.push_back(merge.substr(0, space));
+      definition.merges.push_back(merge.substr(space + 1));
+    }
+  }
+}
+
+void read_sentencepiece(const Metadata& gguf, TokenizerDefinition& definition) {
+  definition.alphabet = Alphabet::characters;
+  definition.normaliser.prefixes_space = gguf.flag("tokenizer.ggml.add_space_prefix").value_or(true);
+  definition.adds_start_token = true;
+  read_tokens(gguf, definition);
+  require_byte_fallback(definition);
+  const std::span<const double> scores = gguf.numbers("tokenizer.ggml.scores");
+  if (scores.size() != definition.kinds.size()) {
+    fail("{} has {} tokens and {} scores. Convert the model again.", gguf.source(), definition.kinds.size(),
+         scores.size());
+  }
+  definition.scores.assign(scores.begin(), scores.end());
+}
+
+void read_roles(const Metadata& gguf, TokenizerDefinition& definition) {
+  const auto role = [&](std::string_view name) -> std::optional<Token> {
+    std::optional<int64_t> token = gguf.integer(fmt::format("tokenizer.ggml.{}_token_id", name));
+    if (!token && definition.alphabet == Alphabet::characters && (name == "bos" || name == "eos")) {
+      token = definition.find(name == "bos" ? "<s>" : "</s>");
+    }
+    // Converters write -1 for none.
+    return token && !definition.spelling(*token).empty() ? token : std::nullopt;
+  };
+  definition.start_token = role("bos");
+  definition.adds_start_token = gguf.flag("tokenizer.ggml.add_bos_token").value_or(definition.adds_start_token);
+  for (const std::string_view name : {"eos", "eot", "eom"}) {
+    if (const std::optional<Token> token = role(name)) {
+      definition.stop_tokens.push_back(*token);
+    }
+  }
+  // "seperator" is how the format spells it.
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> names{{{"bos", "bos_token"},
+                                                                                {"eos", "eos_token"},
+                                                                                {"unknown", "unk_token"},
+                                                                                {"seperator", "sep_token"},
+                                                                                {"padding", "pad_token"},
+                                                                                {"mask", "mask_token"}}};
+  for (const auto& [gguf_name, template_name] : names) {
+    if (const std::optional<Token> token = role(gguf_name)) {
+      definition.named_tokens.emplace_back(template_name, definition.spelling(*token));
+    }
+  }
+}
+
+}  // namespace
+
+TokenizerDefinition read_gguf_tokenizer(const Metadata& gguf) {
+  TokenizerDefinition definition{.source = gguf.source()};
+  const std::string_view model = gguf.text("tokenizer.ggml.model").value_or("none");
+  if (model == "gpt2") {
+    read_byte_level(gguf, definition);
+  } else if (model == "llama") {
+    read_sentencepiece(gguf, definition);
+  } else if (model == "none" || model == "no_vocab") {
+    fail("{} holds no tokenizer. Use a GGUF that has one.", gguf.source());
+  } else {
+    const std::string_view method = model == "bert" ? " (WordPiece)" : model == "t5" ? " (Unigram)" : "";
+    fail(
+        "{} has a tokenizer of the kind \"{}\"{}, which Sluice lacks. Use a model with byte-level or SentencePiece "
+        "BPE.",
+        gguf.source(), printable(model), method);
+  }
+  read_roles(gguf, definition);
+  return definition;
+}
+
+}  // namespace sluice

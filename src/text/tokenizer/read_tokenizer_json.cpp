@@ -1,0 +1,262 @@
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "format/diagnosis.h"
+#include "text/tokenizer/pattern_dialect.h"
+#include "text/tokenizer/readers.h"
+#include "text/tokenizer/scan_json.h"
+#include "text/tokenizer/split_patterns.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace sluice {
+namespace {
+
+// Null where it is absent.
+const Json& member(const Json& object, const char* key) {
+  static const Json absent;
+  const auto found = object.find(key);
+  return found == object.end() ? absent : *found;
+}
+
+std::string text_of(const Json& object, const char* key) {
+  return member(object, key).is_null() ? "" : member(object, key).get<std::string>();
+}
+
+// A step, or the steps of a Sequence, whose list is under `list_key`.
+void flatten(const Json& step, const char* list_key, std::vector<const Json*>& out) {
+  if (text_of(step, "type") == "Sequence") {
+    for (const Json& inner : step.at(list_key)) {
+      flatten(inner, list_key, out);
+    }
+  } else if (!step.is_null()) {
+    out.push_back(&step);
+  }
+}
+
+class Reader {
+ public:
+  Reader(const Json& document, const std::string& source) : document_(document), definition_{.source = source} {}
+
+  TokenizerDefinition read(BulkTables tables) {
+    const Json& model = member(document_, "model");
+    check_model(model);
+    for (const Json* step : steps("normalizer", "normalizers")) {
+      read_normaliser(*step);
+    }
+    for (const Json* step : steps("pre_tokenizer", "pretokenizers")) {
+      read_pre_tokenizer(*step);
+    }
+    choose_alphabet();
+    read_vocabulary(tables, model.value("byte_fallback", false));
+    definition_.merges = std::move(tables.merges);
+    definition_.ignore_merges = model.value("ignore_merges", false);
+    for (const Json& entry : member(document_, "added_tokens")) {
+      definition_.added.push_back(read_added_token(definition_, entry.at("id"), entry));
+    }
+    definition_.unknown_token = definition_.find(text_of(model, "unk_token"));
+    for (const Json* step : steps("post_processor", "processors")) {
+      read_post_processor(*step);
+    }
+    return std::move(definition_);
+  }
+
+ private:
+  std::vector<const Json*> steps(const char* section, const char* list_key) const {
+    std::vector<const Json*> found;
+    flatten(member(document_, section), list_key, found);
+    return found;
+  }
+
+  [[noreturn]] void refuse(std::string_view what) const {
+    fail("{} uses {}, which Sluice lacks. Use a model with byte-level BPE, or SentencePiece BPE as Llama 2 has it.",
+         definition_.source, printable(what));
+  }
+
+  [[noreturn]] void refuse_step(std::string_view role, const Json& step) const {
+    refuse(fmt::format("the {} {}", role, format_json(step)));
+  }
+
+  void check_model(const Json& model) const {
+    if (!model.contains("vocab")) {
+      fail("{} has no model.vocab, so it is not a tokenizer.json. Name that file, or the model's folder.",
+           definition_.source);
+    }
+    // The oldest files give no type.
+    const std::string type = model.value("type", model.contains("merges") ? "BPE" : "WordPiece or Unigram");
+    if (type != "BPE") {
+      refuse(fmt::format("a {} model", type));
+    }
+    for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+      if (!text_of(model, affix).empty()) {
+        refuse(affix);
+      }
+    }
+    if (const Json& dropout = member(model, "dropout"); !dropout.is_null() && dropout != 0) {
+      refuse("BPE dropout");
+    }
+  }
+
+  void read_normaliser(const Json& step) {
+    const std::string type = text_of(step, "type");
+    Normaliser& normaliser = definition_.normaliser;
+    if (type == "NFC") {
+      normaliser.composes = true;
+    } else if (type == "Prepend" && text_of(step, "prepend") == space_mark && !normaliser.prefixes_space) {
+      normaliser.prefixes_space = true;
+    } else if (type == "Replace" && text_of(step.at("pattern"), "String") == " " &&
+               text_of(step, "content") == space_mark) {
+      normaliser.marks_spaces = true;
+    } else {
+      refuse(fmt::format("the normaliser {}", type));
+    }
+  }
+
+  void read_pre_tokenizer(const Json& step) {
+    const std::string type = text_of(step, "type");
+    // Our patterns see plain text. After these steps, the library's would see it respelt.
+    if (byte_level_ || metaspace_ || (definition_.normaliser.marks_spaces && type != "Metaspace")) {
+      // Falcon alone splits after ByteLevel, and on ASCII digits, which respelling leaves as they are.
+      if (!byte_level_ || !splits_only_digits(step)) {
+        refuse(fmt::format("the pre-tokenizer {} after spaces or bytes are respelt", type));
+      }
+    }
+    if (type == "ByteLevel") {
+      read_byte_level(step);
+    } else if (type == "Metaspace" && text_of(step, "replacement") == space_mark && definition_.split_steps.empty()) {
+      read_metaspace(step);
+    } else if (type == "Split") {
+      read_split(step);
+    } else if (type == "Digits") {
+      definition_.split_steps.push_back({step.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)"});
+    } else if (const std::string behaviour = step.value("behavior", "Isolated");
+               type == "Punctuation" && (behaviour == "Isolated" || behaviour == "Contiguous")) {
+      definition_.split_steps.push_back({std::string(punctuation_pattern) + (behaviour == "Isolated" ? "" : "+")});
+    } else {
+      refuse_step("pre-tokenizer", step);
+    }
+  }
+
+  static bool splits_only_digits(const Json& step) {
+    return text_of(step, "type") == "Split" && text_of(step.at("pattern"), "Regex") == "[0-9][0-9][0-9]";
+  }
+
+  void read_byte_level(const Json& step) {
+    byte_level_ = true;
+    if (step.value("add_prefix_space", true)) {
+      if (!definition_.split_steps.empty()) {
+        refuse("ByteLevel's add_prefix_space after a split");
+      }
+      definition_.space_prefix = SpacePrefix::always;
+    }
+    if (step.value("use_regex", true)) {
+      definition_.split_steps.push_back({std::string(gpt2_pattern)});
+    }
+  }
+
+  void read_metaspace(const Json& step) {
+    metaspace_ = true;
+    const std::string scheme = step.value("add_prefix_space", true) ? step.value("prepend_scheme", "always") : "never";
+    if (scheme != "always" && scheme != "first" && scheme != "never") {
+      refuse_step("pre-tokenizer", step);
+    }
+    using enum SpacePrefix;
+    definition_.space_prefix = scheme == "always" ? always : scheme == "first" ? first : never;
+    if (step.value("split", true)) {
+      definition_.split_steps.push_back({" [^ ]*"});
+    }
+  }
+
+  void read_split(const Json& step) {
+    const std::string behaviour = text_of(step, "behavior");
+    // Vocabularies converted from tiktoken keep the matches by removing their inverse.
+    if (behaviour != "Isolated" && (behaviour != "Removed" || !step.value("invert", false))) {
+      refuse(fmt::format("a Split whose behavior is {}", behaviour));
+    }
+    const Json& pattern = step.at("pattern");
+    definition_.split_steps.push_back(
+        {.pattern = pattern.contains("Regex") ? text_of(pattern, "Regex") : literal_pattern(text_of(pattern, "String")),
+         .keeps_gaps = behaviour == "Isolated"});
+  }
+
+  void choose_alphabet() {
+    const Normaliser& normaliser = definition_.normaliser;
+    if (byte_level_ ? normaliser.prefixes_space : !metaspace_ && !normaliser.marks_spaces) {
+      refuse(byte_level_ ? "Prepend with ByteLevel" : "BPE with neither ByteLevel nor Metaspace");
+    }
+    definition_.alphabet = byte_level_ ? Alphabet::bytes : Alphabet::characters;
+  }
+
+  // Ids may come in any order, and leave gaps.
+  void read_vocabulary(const BulkTables& tables, bool byte_fallback) {
+    if (tables.ids.empty()) {
+      fail("{} has an empty vocabulary. Fetch it again.", definition_.source);
+    }
+    constexpr int32_t gap = -1;
+    std::vector<int32_t> entries(std::ranges::max(tables.ids) + 1, gap);  // [token]
+    for (size_t entry = 0; entry < tables.ids.size(); ++entry) {
+      if (std::exchange(entries[tables.ids[entry]], entry) != gap) {
+        fail("{} gives the id {} to two tokens. Fetch it again.", definition_.source, tables.ids[entry]);
+      }
+    }
+    for (const int32_t entry : entries) {
+      const std::string_view spelling = entry == gap ? "" : tables.spellings[entry];
+      const bool is_byte = !byte_level_ && byte_fallback && fallback_byte(spelling);
+      definition_.spellings.push_back(spelling);
+      definition_.kinds.push_back(is_byte ? TokenKind::byte : TokenKind::ordinary);
+    }
+    if (!byte_level_) {
+      require_byte_fallback(definition_);
+    }
+  }
+
+  // Of what a post-processor does, only a token put before the text matters to generation.
+  void read_post_processor(const Json& step) {
+    if (text_of(step, "type") != "TemplateProcessing") {
+      return;
+    }
+    if (const Json& first = member(step.at("single").at(0), "SpecialToken"); !first.is_null()) {
+      definition_.start_token = definition_.find(text_of(first, "id"));
+      definition_.adds_start_token = true;
+    }
+  }
+
+  const Json& document_;
+  TokenizerDefinition definition_;
+  bool byte_level_ = false;
+  bool metaspace_ = false;
+};
+
+}  // namespace
+
+AddedToken read_added_token(const TokenizerDefinition& definition, const Json& id, const Json& entry) {
+  if (!id.is_number_unsigned() || id.get<uint64_t>() >= vocabulary_limit) {
+    fail("{} gives an added token an id that is not a whole number below {}. Fetch it again.", definition.source,
+         vocabulary_limit);
+  }
+  const bool control = entry.value("special", false);
+  // A control token is always sought in the text as given, where the caller knows who wrote each part.
+  const bool normalised = !control && entry.value("normalized", true);
+  const std::string content = entry.at("content");
+  return {.token = id.get<Token>(),
+          .spelling = normalised ? definition.normaliser(content) : content,
+          .control = control,
+          .normalised = normalised,
+          .strips_left = entry.value("lstrip", false),
+          .strips_right = entry.value("rstrip", false),
+          .whole_word = entry.value("single_word", false)};
+}
+
+TokenizerDefinition read_tokenizer_json(std::istream& json, const std::string& source) {
+  BulkTables tables;
+  const Json document = scan_tokenizer_json(json, source, tables);
+  try {
+    return Reader(document, source).read(std::move(tables));
+  } catch (const Json::exception& error) {
+    const std::string_view reason = error.what();
+    fail("{} is not laid out as a tokenizer.json is ({}). Fetch it again.", source,
+         reason.substr(reason.find(' ') + 1));
+  }
+}
+
+}  // namespace sluice

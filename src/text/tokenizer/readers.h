@@ -1,0 +1,39 @@
+// One reader for each kind of file that holds a tokenizer. What a reader does not know, it refuses by name.
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "format/metadata.h"
+#include "text/tokenizer/definition.h"
+
+namespace sluice {
+
+// Tokenizes as llama.cpp does.
+TokenizerDefinition read_gguf_tokenizer(const Metadata& gguf);
+
+// Tokenizes as the tokenizers library does. `source` names the file in errors.
+TokenizerDefinition read_tokenizer_json(std::istream& json, const std::string& source);
+
+// Tokenizes as the sentencepiece library does, from the bytes of a tokenizer.model.
+TokenizerDefinition read_sentencepiece_model(std::string_view bytes, const std::string& source);
+
+// A .json or .model file, with the settings that transformers keeps beside it.
+TokenizerDefinition read_tokenizer_file(const std::filesystem::path& file);
+
+// The tokenizer.json or, failing that, the tokenizer.model of a Hugging Face folder.
+TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder);
+
+// For the readers: an added token as tokenizer.json and tokenizer_config.json both write it.
+AddedToken read_added_token(const TokenizerDefinition& definition, const Json& id, const Json& entry);
+
+// For the readers: appends a token of one of SentencePiece's types, whose numbers GGUF shares.
+void append_typed_token(TokenizerDefinition& definition, std::string_view spelling, int64_t type);
+
+// For the readers: refuses a SentencePiece vocabulary that would turn rare characters into <unk>.
+void require_byte_fallback(const TokenizerDefinition& definition);
+
+}  // namespace sluice
