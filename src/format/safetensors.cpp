@@ -1,9 +1,11 @@
 #include "format/safetensors.h"
 
 #include <algorithm>
+#include <istream>
 #include <optional>
 #include <set>
 #include <span>
+#include <streambuf>
 #include <string>
 #include <utility>
 
@@ -21,13 +23,37 @@ constexpr uint64_t index_limit_bytes = 256 * mib;
 constexpr size_t rank_limit = 8;
 constexpr size_t shard_count_limit = 99'999;
 
+// A range of a file as a stream, so that a wrong length costs no memory.
+class FileRange final : public std::streambuf {
+ public:
+  FileRange(const File& file, uint64_t begin, uint64_t end) : file_(file), next_(begin), end_(end), buffer_(64 * kib) {}
+
+ private:
+  int_type underflow() override {
+    const std::span piece = std::span(buffer_).first(std::min<uint64_t>(buffer_.size(), end_ - next_));
+    file_.read(next_, std::as_writable_bytes(piece));
+    next_ += piece.size();
+    setg(piece.data(), piece.data(), piece.data() + piece.size());
+    return piece.empty() ? traits_type::eof() : traits_type::to_int_type(piece.front());
+  }
+
+  const File& file_;
+  uint64_t next_;
+  uint64_t end_;
+  std::vector<char> buffer_;
+};
+
 // Both files are an object of objects, with as many as 100,000 keys at one level. They are read as a stream of events:
-// a tree would take ten times the memory, and would hide a repeated key.
+// a tree would take far more memory, and would hide a repeated key.
 class NestedObjectReader : public nlohmann::json_sax<Json> {
  public:
   explicit NestedObjectReader(const File& file) : file_(file) {}
 
-  void read(std::string_view text) { Json::sax_parse(text, static_cast<json_sax*>(this)); }
+  void read(uint64_t begin, uint64_t end) {
+    FileRange range(file_, begin, end);
+    std::istream stream(&range);
+    Json::sax_parse(stream, static_cast<json_sax*>(this));
+  }
 
  protected:
   // Each is told of the value at {outer_key(): {inner_key(): ...}}, or of one entry in a list there.
@@ -225,7 +251,7 @@ void add_safetensors(const std::filesystem::path& path, TensorTable& table) {
     refuse_cut_short(file, "its header alone needs", data_offset);
   }
   HeaderReader reader(file);
-  reader.read(std::string_view(first_bytes(file, data_offset)).substr(sizeof header_bytes));
+  reader.read(sizeof header_bytes, data_offset);
   table.add_file(std::move(file), data_offset, reader.take_tensors());
 }
 
@@ -235,7 +261,7 @@ std::vector<std::filesystem::path> read_shard_index(const std::filesystem::path&
     refuse_damaged(file, "it is larger than the limit of {}", format_size(index_limit_bytes));
   }
   IndexReader reader(file);
-  reader.read(first_bytes(file, index_limit_bytes));
+  reader.read(0, file.size_bytes());
   if (reader.shards().empty()) {
     refuse_damaged(file, "its weight_map names no shards");
   }
