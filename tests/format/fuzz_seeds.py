@@ -1,0 +1,71 @@
+"""Writes a small seed corpus for the format fuzzers: `fuzz_seeds.py OUT_DIR` fills OUT_DIR/<target>/."""
+
+import json
+import sys
+from pathlib import Path
+
+import gguf
+import numpy as np
+from safetensors.numpy import save_file
+
+Shapes = dict[str, tuple[int, ...]]
+
+GGUF_EXPERTS: dict[str, Shapes] = {
+    "stacked": {"blk.0.ffn_gate_exps.weight": (2, 2, 4), "blk.0.ffn_down_exps.weight": (2, 4, 2)},
+    "fused": {"blk.0.ffn_gate_up_exps.weight": (2, 4, 4)},
+    "separate": {"blk.0.ffn_up.1.weight": (2, 4)},
+}
+SAFETENSORS: dict[str, Shapes] = {
+    "separate": {"model.embed_tokens.weight": (3, 4), "model.layers.0.mlp.experts.1.up_proj.weight": (2, 4)},
+    "fused": {"lm_head.weight": (3, 4), "model.layers.0.block_sparse_moe.input_linear.weight": (2, 4, 4)},
+    "multimodal": {"model.language_model.layers.0.self_attn.q_proj.weight": (4, 4), "visual.scale": ()},
+}
+CONFIGS = {
+    "plain": {"model_type": "llama", "rope_theta": 1e4, "rope_scaling": {"type": "yarn", "factor": 4}, "a": None},
+    "nested": {
+        "tie_word_embeddings": True,
+        "eos_token_id": [1, 2],
+        "text_config": {"model_type": "qwen3_moe", "num_local_experts": 2, "limits": [0.5, float("inf")]},
+        "quantization_config": {"quant_method": "fp8", "modules": ["a", "b"]},
+    },
+}
+
+
+def write_gguf(path: Path, experts: Shapes) -> None:
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_custom_alignment(32)
+    writer.add_context_length(64)
+    writer.add_expert_count(2)
+    writer.add_head_count_kv([2, 2])
+    writer.add_rope_scaling_type(gguf.RopeScalingType.YARN)
+    writer.add_rope_scaling_factor(4.0)
+    writer.add_token_list(["a", "b"])
+    writer.add_add_bos_token(True)
+    writer.add_uint16("split.count", 0)
+    writer.add_tensor("token_embd.weight", np.zeros((2, 34), np.uint8), raw_dtype=gguf.GGMLQuantizationType.Q8_0)
+    for name, shape in experts.items():
+        writer.add_tensor(name, np.zeros(shape, np.float16))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def main(out: Path) -> None:
+    for target in ("gguf", "safetensors", "config"):
+        (out / target).mkdir(parents=True, exist_ok=True)
+    for name, experts in GGUF_EXPERTS.items():
+        write_gguf(out / "gguf" / name, experts)
+    for name, shapes in SAFETENSORS.items():
+        tensors = {tensor: np.zeros(shape, np.float16) for tensor, shape in shapes.items()}
+        save_file(tensors, out / "safetensors" / name, metadata={"format": "pt"})
+    index = {"metadata": {"total_size": 24}, "weight_map": {"lm_head.weight": "model.safetensors"}}
+    (out / "safetensors" / "index").write_text(json.dumps(index))
+    for name, config in CONFIGS.items():
+        (out / "config" / name).write_text(json.dumps(config))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))
