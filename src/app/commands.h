@@ -6,5 +6,8 @@
 namespace sluice {
 
 void add_tokenize_command(Command& program);
+void add_pull_command(Command& program);
+void add_list_command(Command& program);
+void add_remove_command(Command& program);
 
 }  // namespace sluice

@@ -1,0 +1,40 @@
+#include "hub/remove.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "app/commands.h"
+#include "base/json.h"
+#include "base/sizes.h"
+#include "hub/settings.h"
+
+namespace sluice {
+namespace {
+
+struct RemoveOptions {
+  std::string model;
+  bool json = false;
+};
+
+void remove_named(const RemoveOptions& options) {
+  const hub::ModelName name = hub::parse_model_name(options.model);
+  const uint64_t freed_bytes = hub::remove_model(hub::settings_from_environment().cache, name);
+  if (options.json) {
+    fmt::print("{}\n", format_json({{"model", name.text()}, {"freed_bytes", freed_bytes}}));
+  } else {
+    fmt::print("removed {}, freeing {}\n", name.text(), format_size(freed_bytes));
+  }
+}
+
+}  // namespace
+
+void add_remove_command(Command& program) {
+  Command command = program.subcommand("remove", "Delete a downloaded model");
+  auto& options = command.state<RemoveOptions>();
+  command.argument("MODEL", options.model, "org/repo[:TAG], as `sluice list` shows it");
+  command.flag("--json", options.json, "Print {model, freed_bytes}");
+  command.footer(hub::environment_help);
+  command.action([&options] { remove_named(options); });
+}
+
+}  // namespace sluice

@@ -1,0 +1,244 @@
+#include "hub/cached_repository.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+#include <set>
+#include <tuple>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "hub/ascii.h"
+#include "hub/model_name.h"
+#include "hub/output_file.h"
+
+namespace sluice::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view folder_prefix = "models--";
+constexpr int listing_format_version = 1;
+
+std::optional<uint64_t> size_of(const fs::path& path) {
+  std::error_code error;
+  const uint64_t bytes = fs::file_size(path, error);
+  return error ? std::nullopt : std::optional(bytes);
+}
+
+std::string read_reference(const fs::path& path) {
+  std::string commit;
+  std::ifstream(path) >> commit;
+  return is_hex(commit, 40) ? commit : "";
+}
+
+// In the repository's own folder, since huggingface_hub takes any stray file in refs/ or snapshots/ for data.
+// Process ids would not do: they repeat between containers that share a cache.
+fs::path temporary_name(const fs::path& folder) { return folder / fmt::format(".{:08x}.tmp", std::random_device()()); }
+
+// Readers see the old text or the new, whenever this process ends.
+void replace_file(const fs::path& folder, const fs::path& path, std::string_view text) {
+  make_folders(path.parent_path());
+  OutputFile output(temporary_name(folder));
+  try {
+    output.write(0, std::as_bytes(std::span(text)));
+    output.publish(path);
+  } catch (const Error&) {
+    unlink(output.path().c_str());
+    throw;
+  }
+}
+
+// Scanned, not parsed: the index of a large model has 100,000 entries that name a few dozen files.
+std::set<std::string> shard_names(const fs::path& index) {
+  std::set<std::string> names;
+  std::ifstream input(index);
+  for (std::string text; std::getline(input, text, '"');) {
+    if (text.ends_with(".safetensors")) {
+      names.insert(text);
+    }
+  }
+  return names;
+}
+
+std::string format_listing(const Listing& files) {
+  nlohmann::json entries = nlohmann::json::object();
+  for (const RepositoryFile& file : files) {
+    nlohmann::json& entry = entries[file.path] = {{"size", file.bytes}, {"blob_id", file.git_sha1}};
+    if (!file.sha256.empty()) {
+      entry["lfs_sha256"] = file.sha256;
+      entry["lfs_size"] = file.bytes;
+    }
+    if (is_hex(file.xet_hash, 64)) {
+      entry["xet_hash"] = file.xet_hash;
+    }
+  }
+  return nlohmann::json{{"format_version", listing_format_version}, {"files", std::move(entries)}}.dump();
+}
+
+}  // namespace
+
+CachedRepository::CachedRepository(const fs::path& cache, const std::string& name) {
+  const std::string folder_name = std::string(folder_prefix) + std::string(name).replace(name.find('/'), 1, "--");
+  folder_ = cache / folder_name;
+  locks_ = cache / ".locks" / folder_name;
+}
+
+std::vector<std::string> CachedRepository::names_in(const fs::path& cache) {
+  std::error_code error;
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::directory_iterator(cache, error)) {
+    std::string name = entry.path().filename();
+    const size_t separator = name.find("--", folder_prefix.size());
+    if (name.starts_with(folder_prefix) && separator != std::string::npos) {
+      name = name.replace(separator, 2, "/").substr(folder_prefix.size());
+      if (try_parse_model_name(name)) {
+        names.push_back(name);
+      }
+    }
+  }
+  if (error && error != std::errc::no_such_file_or_directory) {
+    fail("cannot read the cache {}: {}. Check its permissions, and HF_HUB_CACHE.", cache.string(), error.message());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string CachedRepository::main_commit() const { return read_reference(folder_ / "refs" / "main"); }
+
+std::vector<std::string> CachedRepository::commits() const {
+  std::error_code ignored;
+  std::vector<std::string> commits;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "snapshots", ignored)) {
+    if (is_hex(entry.path().filename().string(), 40)) {
+      commits.push_back(entry.path().filename());
+    }
+  }
+  const std::string main = main_commit();
+  std::ranges::sort(commits, std::greater(), [&](const std::string& commit) {
+    return std::tuple(commit == main, fs::last_write_time(snapshot(commit), ignored), commit);
+  });
+  return commits;
+}
+
+bool CachedRepository::is_other_branch(const std::string& commit) const {
+  const auto names_it = [&commit](const fs::path& reference) { return read_reference(reference) == commit; };
+  return commit != main_commit() && std::ranges::any_of(files_under(folder_ / "refs"), names_it);
+}
+
+std::optional<Listing> CachedRepository::stored_listing(const std::string& commit) const {
+  try {
+    const nlohmann::json stored = nlohmann::json::parse(std::ifstream(listing_file(commit)));
+    if (stored.at("format_version") != listing_format_version) {
+      return std::nullopt;
+    }
+    Listing files;
+    for (const auto& [path, entry] : stored.at("files").items()) {
+      files.push_back({path, entry.at("size"), entry.at("blob_id"), entry.value("lfs_sha256", "")});
+    }
+    std::erase_if(files, [](const RepositoryFile& file) { return !is_well_formed(file); });
+    return files;
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;  // absent or damaged: the hub has another copy
+  }
+}
+
+Listing CachedRepository::snapshot_files(const std::string& commit) const {
+  Listing files;
+  for (const fs::path& path : files_under(snapshot(commit))) {
+    if (const std::optional<uint64_t> bytes = size_of(path)) {
+      files.push_back({.path = path.lexically_relative(snapshot(commit)), .bytes = *bytes});
+    }
+  }
+  return files;
+}
+
+Listing CachedRepository::known_files(const std::string& commit) const {
+  std::optional<Listing> stored = stored_listing(commit);
+  return stored ? *std::move(stored) : snapshot_files(commit);
+}
+
+bool CachedRepository::is_in_snapshot(const std::string& commit, const RepositoryFile& file) const {
+  return size_of(snapshot(commit) / file.path) == file.bytes;
+}
+
+std::optional<fs::path> CachedRepository::find_content(const std::string& commit, const RepositoryFile& file) const {
+  if (is_in_snapshot(commit, file)) {
+    return snapshot(commit) / file.path;
+  }
+  return size_of(blob(file.checksum())) == file.bytes ? std::optional(blob(file.checksum())) : std::nullopt;
+}
+
+uint64_t CachedRepository::held_bytes(const std::string& commit, const RepositoryFile& file) const {
+  return find_content(commit, file) ? file.bytes
+                                    : std::min(size_of(partial_blob(file.checksum())).value_or(0), file.bytes);
+}
+
+Variant CachedRepository::with_shards(const std::string& commit, Variant variant, const Listing& files) const {
+  const RepositoryFile* index = find_file(variant.files, shard_index_name);
+  const std::optional<fs::path> content = index != nullptr ? find_content(commit, *index) : std::nullopt;
+  if (!content) {
+    return variant;
+  }
+  const std::set<std::string> names = shard_names(*content);
+  variant.lacks_parts = names.empty();
+  for (const std::string& name : names) {
+    if (const RepositoryFile* shard = find_file(files, name)) {
+      variant.files.push_back(*shard);
+    } else {
+      variant.lacks_parts = true;
+    }
+  }
+  return variant;
+}
+
+void CachedRepository::begin_snapshot(const std::string& commit, const Listing& files) const {
+  make_folders(snapshot(commit));
+  if (!stored_listing(commit)) {
+    replace_file(folder_, listing_file(commit), format_listing(files));
+  }
+}
+
+void CachedRepository::add_to_snapshot(const std::string& commit, const RepositoryFile& file) const {
+  if (is_in_snapshot(commit, file)) {
+    return;
+  }
+  const fs::path entry = snapshot(commit) / file.path;
+  const fs::path content = blob(file.checksum());
+  const fs::path link = temporary_name(folder_);
+  make_folders(entry.parent_path());
+  std::error_code error;
+  fs::create_symlink(content.lexically_relative(entry.parent_path()), link, error);
+  // On a file system with no links, such as exFAT, the snapshot holds the content itself.
+  const bool lacks_links = error == std::errc::operation_not_permitted || error == std::errc::not_supported ||
+                           error == std::errc::function_not_supported;
+  if (!error || lacks_links) {
+    fs::rename(lacks_links ? content : link, entry, error);
+  }
+  if (error) {
+    fail_to_write(entry, error.value());
+  }
+}
+
+void CachedRepository::set_main_commit(const std::string& commit) const {
+  if (main_commit() != commit) {
+    replace_file(folder_, folder_ / "refs" / "main", commit);
+  }
+}
+
+std::vector<fs::path> files_under(const fs::path& folder) {
+  std::error_code ignored;
+  std::vector<fs::path> paths;
+  for (const fs::directory_entry& entry :
+       fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied, ignored)) {
+    if (!fs::is_directory(entry.symlink_status(ignored))) {
+      paths.push_back(entry.path());
+    }
+  }
+  return paths;
+}
+
+}  // namespace sluice::hub

@@ -1,0 +1,119 @@
+#include "hub/lookup.h"
+
+#include <algorithm>
+
+namespace sluice::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+// With no listing, a snapshot shows only what was downloaded: its only GGUF need not be the repository's only one, and
+// a file that it lacks may or may not exist. So the tag must match, and the files that every model has must be there.
+std::optional<Variant> select_from_snapshot(const Request& request, const Listing& files) {
+  const std::optional<Variant> variant = select_variant(request, files);
+  if (variant && variant->is_gguf()) {
+    return match_variant(find_variants(files), request.name.tag) != nullptr ? variant : std::nullopt;
+  }
+  const auto is_held = [&files](const char* name) { return find_file(files, name) != nullptr; };
+  return is_held("config.json") && is_held("tokenizer.json") && is_held("tokenizer_config.json") ? variant
+                                                                                                 : std::nullopt;
+}
+
+std::optional<CachedModel> find_in(const CachedRepository& cached, const std::string& commit, const Request& request,
+                                   const std::optional<Listing>& stored) {
+  const Listing files = stored ? *stored : cached.snapshot_files(commit);
+  const std::optional<Variant> variant = stored ? select_variant(request, files) : select_from_snapshot(request, files);
+  if (!variant) {
+    return std::nullopt;
+  }
+  CachedModel model = inspect(cached, request.name.repository, commit, cached.with_shards(commit, *variant, files));
+  return model.is_complete ? std::optional(std::move(model)) : std::nullopt;
+}
+
+// The listing without the optional files that were never downloaded.
+std::optional<Listing> lenient_listing(const CachedRepository& cached, const std::string& commit) {
+  std::optional<Listing> files = cached.stored_listing(commit);
+  if (files) {
+    std::erase_if(*files, [&](const RepositoryFile& file) {
+      const bool is_optional = file.path == "generation_config.json" || file.path == "special_tokens_map.json" ||
+                               file.path == "chat_template.json";
+      return is_optional && !cached.is_in_snapshot(commit, file);
+    });
+  }
+  return files;
+}
+
+bool holds_weights(const CachedRepository& cached, const std::string& commit, const Variant& variant) {
+  return std::ranges::any_of(variant.files, [&](const RepositoryFile& file) {
+    return (variant.is_gguf() || file.path.ends_with(".safetensors")) && cached.held_bytes(commit, file) > 0;
+  });
+}
+
+}  // namespace
+
+std::optional<Variant> select_variant(const Request& request, const Listing& files) {
+  const std::vector<Variant> variants = find_variants(files);
+  const Variant* variant = match_variant_or_only(variants, request.name.tag);
+  const bool means_folder = variant != nullptr ? !variant->is_gguf() : variants.empty() && request.name.tag.empty();
+  if (means_folder && !request.needs_weights) {
+    Listing small_files = files_without_weights(files);
+    return small_files.empty() ? std::nullopt : std::optional(Variant{.files = std::move(small_files)});
+  }
+  return variant != nullptr ? std::optional(*variant) : std::nullopt;
+}
+
+CachedModel inspect(const CachedRepository& cached, const std::string& repository, const std::string& commit,
+                    const Variant& variant) {
+  const fs::path snapshot = cached.snapshot(commit);
+  CachedModel model{.name = {repository, variant.tag},
+                    .path = variant.is_gguf() ? snapshot / variant.files.front().path : snapshot,
+                    .is_complete = !variant.lacks_parts};
+  for (const RepositoryFile& file : variant.files) {
+    model.bytes += cached.held_bytes(commit, file);
+    model.is_complete = model.is_complete && cached.is_in_snapshot(commit, file);
+  }
+  return model;
+}
+
+std::optional<CachedModel> find_cached(const fs::path& cache, const Request& request) {
+  const CachedRepository cached(cache, request.name.repository);
+  const std::string commit = cached.main_commit();
+  return commit.empty() ? std::nullopt : find_in(cached, commit, request, cached.stored_listing(commit));
+}
+
+std::optional<CachedModel> find_substitute(const fs::path& cache, const Request& request) {
+  const CachedRepository cached(cache, request.name.repository);
+  for (const std::string& commit : cached.commits()) {
+    std::optional<CachedModel> model = find_in(cached, commit, request, lenient_listing(cached, commit));
+    if (model && !cached.is_other_branch(commit)) {
+      return model;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<CachedModel> list_models(const fs::path& cache, const std::string& repository) {
+  const CachedRepository cached(cache, repository);
+  std::vector<CachedModel> models;
+  for (const std::string& commit : cached.commits()) {
+    const Listing files = lenient_listing(cached, commit).value_or(cached.snapshot_files(commit));
+    for (const Variant& listed : find_variants(files)) {
+      const Variant variant = cached.with_shards(commit, listed, files);
+      const auto has_its_tag = [&variant](const CachedModel& model) { return model.name.tag == variant.tag; };
+      if (holds_weights(cached, commit, variant) && std::ranges::none_of(models, has_its_tag)) {
+        models.push_back(inspect(cached, repository, commit, variant));
+      }
+    }
+  }
+  return models;
+}
+
+std::vector<CachedModel> list_models(const fs::path& cache) {
+  std::vector<CachedModel> models;
+  for (const std::string& repository : CachedRepository::names_in(cache)) {
+    std::ranges::move(list_models(cache, repository), std::back_inserter(models));
+  }
+  return models;
+}
+
+}  // namespace sluice::hub
