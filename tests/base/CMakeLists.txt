@@ -1,0 +1,1 @@
+sluice_tests(base sluice_base)
