@@ -1,0 +1,110 @@
+"""Runs Sluice and llama.cpp in turn, and prints their ratios and Sluice's share of the hardware's limit.
+
+workloads (ram, disk and quality by default):
+  ram        decode and prefill of `small` (0.8 GB), all in memory
+  disk       decode and prefill of `wide` (3.7 GB) in a third of its size, from a cold start
+  quality    perplexity of `small` over 1,000 tokens
+  cores      decode and prefill of `shape` (18.6 GB) on the CPU; Sluice alone unless a peer is given
+  gpu        the same on a GPU
+  hit-rates  eviction policies on the routing traces in --traces
+
+Models and builds of llama.cpp that are not given are made in .deps/bench, once.
+"""
+
+import argparse
+import dataclasses
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from bench.equipment import Equipment
+from bench.hardware import processor
+from bench.process import ROOT, BenchError, progress
+from bench.report import markdown
+from bench.workloads import WORKLOADS
+
+DEFAULT_WORKLOADS = ["ram", "disk", "quality"]
+
+
+def existing(text: str) -> Path:
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return Path(text).absolute()
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("bench/run", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD")
+    add("--json", action="store_true", help="print JSON, with every turn's figure, in place of Markdown")
+    add("--generate", type=int, default=128, metavar="N", help="tokens to decode; 0 skips it (%(default)s)")
+    add("--prompt", type=int, default=512, metavar="N", help="tokens to prefill; 0 skips it (%(default)s)")
+    add("--repeats", type=int, default=3, metavar="N", help="turns to take the median of (%(default)s)")
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N", help="for both (%(default)s)")
+    add("--isa", metavar="NAME", help="Sluice's instruction set; avx2 holds llama.cpp to it too")
+    add("--text", type=existing, default=ROOT / "bench/sample.txt", metavar="FILE", help="(bench/sample.txt)")
+    for model in ("small", "wide", "shape"):
+        add(f"--{model}", type=existing, metavar="GGUF", help=f"use this file as `{model}`")
+    add("--traces", type=existing, metavar="FOLDER", help="routing traces: *.jsonl and *.route.csv[.gz]")
+    add("--peer-python", type=existing, metavar="PATH", help="a Python that has llama-cpp-python")
+    add("--llama-bench", type=existing, metavar="PATH", help="a llama-bench to be the peer in ram, cores and gpu")
+    add("--peer-seconds", type=float, default=120, metavar="S", help="stop llama.cpp's decode after this (%(default)s)")
+    add("--build-dir", type=Path, default=ROOT / "build", metavar="FOLDER", help="holds sluice and hit_rates (build)")
+    return parser
+
+
+def parse_options() -> argparse.Namespace:
+    parser = make_parser()
+    options = parser.parse_intermixed_args()
+    options.workloads = list(dict.fromkeys(options.workloads)) or DEFAULT_WORKLOADS
+    options.build_dir = options.build_dir.absolute()
+    if unknown := [name for name in options.workloads if name not in WORKLOADS]:
+        parser.error(f"there is no workload {unknown[0]}; choose from {', '.join(WORKLOADS)}")
+    if min(options.prompt, options.generate) < 0 or options.prompt + options.generate == 0:
+        parser.error("--prompt and --generate cannot be negative, nor both 0")
+    if min(options.repeats, options.threads) < 1:
+        parser.error("--repeats and --threads must be at least 1")
+    if "hit-rates" in options.workloads and options.traces is None:
+        parser.error("hit-rates needs --traces FOLDER")
+    return options
+
+
+def check_programs(options: argparse.Namespace) -> None:
+    """Now, rather than after minutes of setting up."""
+    needed = {"sluice": set(WORKLOADS) - {"hit-rates"}, "hit_rates": {"disk", "hit-rates"}}
+    for program, workloads in needed.items():
+        if workloads & set(options.workloads) and not (options.build_dir / program).exists():
+            raise BenchError(f"{options.build_dir / program} is missing. Run scripts/build, or pass --build-dir.")
+
+
+def run(options: argparse.Namespace) -> None:
+    check_programs(options)
+    equipment = Equipment(options)
+    results = {}
+    if not options.json:
+        print(f"{processor()}; threads: {options.threads}; turns in each median: {options.repeats}.\n")
+    for name in options.workloads:
+        progress(f"running {name}")
+        result = WORKLOADS[name](equipment)
+        results[name] = dataclasses.asdict(result)
+        if not options.json:
+            print(markdown(name, result), flush=True)
+    if options.json:
+        print(json.dumps({"processor": processor(), "threads": options.threads, "workloads": results}, indent=2))
+
+
+def main() -> None:
+    # Unwinding removes the cgroup and any half-written model.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        run(parse_options())
+    except (BenchError, OSError) as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit("bench: interrupted")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""A workload's results, and how they print as Markdown."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Row = dict[str, Any]
+
+# By a row's JSON field: the column's heading and its numbers' format.
+COLUMNS = {
+    "part": ("Part", ""),
+    "tokens": ("Tokens", ","),
+    "sluice_tokens_per_s": ("Sluice, tokens/s", ",.2f"),
+    "peer_tokens_per_s": ("llama.cpp, tokens/s", ",.2f"),
+    "ratio": ("Ratio", ".3f"),
+    "limit_tokens_per_s": ("Limit, tokens/s", ",.2f"),
+    "share_of_limit": ("Share of the limit", ".0%"),
+    "sluice_perplexity": ("Sluice, perplexity", ".4f"),
+    "peer_perplexity": ("llama.cpp, perplexity", ".4f"),
+    "trace": ("Trace", ""),
+    "share_cached": ("Experts cached", ".1%"),
+    "lru": ("LRU", ".3f"),
+    "decayed": ("Decayed frequency", ".3f"),
+    "belady": ("Belady's optimum", ".3f"),
+}
+
+
+@dataclass
+class Result:
+    conditions: str
+    rows: list[Row]  # a field that COLUMNS lacks appears in JSON only
+    notes: list[str]
+
+
+def table(rows: list[Row]) -> str:
+    fields = [field for field in COLUMNS if any(field in row for row in rows)]
+    lines = [[COLUMNS[field][0] for field in fields], ["---:" if COLUMNS[field][1] else "---" for field in fields]]
+    lines += [[format(row[field], COLUMNS[field][1]) if field in row else "" for field in fields] for row in rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def markdown(name: str, result: Result) -> str:
+    notes = "\n".join(f"- {note}" for note in result.notes)
+    return "\n\n".join(filter(None, [f"## {name}", result.conditions, table(result.rows), notes])) + "\n"

@@ -1,0 +1,101 @@
+"""The benchmark measures what it says: its stand-in models, its traces and its arithmetic."""
+
+import gzip
+import json
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+import torch
+from gguf import GGMLQuantizationType as TensorType
+
+from bench import models
+from bench.engines import Trial
+from bench.gguf_export import model_tensors, named_weights
+from bench.gguf_file import Tensor, write_gguf
+from bench.process import BenchError
+from bench.random_blocks import FACTORS, random_blocks
+from bench.traces import read_trace, read_traces
+from bench.workloads import Turns
+from model import reference
+from model.tiny_models import QWEN3_MOE, build, metadata
+
+ROUTE_TABLE = """# model=x.gguf n_layer=2 n_expert=16 n_expert_used=2
+# layer=0 expert_bytes=100 dense_bytes=7
+# layer=1 expert_bytes=120 dense_bytes=7
+turn,phase,step,layer,slot,expert
+0,0,0,0,0,15
+0,1,1,0,0,3
+0,1,1,0,1,1
+0,1,1,1,0,4
+0,1,2,0,0,5
+0,1,2,1,0,9
+"""
+
+
+def decoded(recipe, path):
+    model = build(recipe)
+    weights = named_weights(model)
+    for tensor in gguf.GGUFReader(path).tensors:
+        weights[tensor.name].copy_(torch.tensor(gguf.dequantize(tensor.data, tensor.tensor_type)))
+    return model
+
+
+@pytest.mark.parametrize("kind", [TensorType.Q4_K, TensorType.Q6_K], ids=lambda kind: kind.name)
+def test_wide_model_gives_the_small_ones_answers(tmp_path, kind):
+    recipe = QWEN3_MOE.varied(hidden_size=256, moe_intermediate_size=256, num_experts=3, num_hidden_layers=1)
+    model, random = build(recipe), np.random.default_rng(0)
+    tensors = [
+        Tensor(t.name, t.shape, kind, random_blocks(random, t.shape, kind, 1 / 16).copy) if "_exps" in t.name else t
+        for t in model_tensors(model)
+    ]
+    [small] = write_gguf(tmp_path / "small.gguf", metadata(model), tensors)
+    models.make_wide(tmp_path / "wide.gguf", small, times=3)
+
+    wide = decoded(recipe.varied(moe_intermediate_size=768), tmp_path / "wide.gguf")
+    tokens = list(range(40))
+    expected = reference.logprobs(decoded(recipe, small), tokens)
+    reference.assert_close(reference.logprobs(wide, tokens), expected, 1e-4, "wide")
+
+
+def test_shape_model_is_as_large_as_the_published_qwen3_30b():
+    tensors = [Tensor(name, shape, kind, None) for name, shape, kind, _ in models.shape_outline(models.SHAPE_LAYERS)]
+    assert sum(np.prod(tensor.shape) for tensor in tensors) == pytest.approx(30.53e9, rel=1e-3)
+    assert sum(tensor.size_bytes for tensor in tensors) == pytest.approx(18.55e9, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", FACTORS, ids=lambda kind: kind.name)
+def test_random_blocks_have_the_spread_asked_for(kind):
+    values = gguf.dequantize(random_blocks(np.random.default_rng(0), (3, 64, 512), kind, 0.02), kind)
+    assert values.shape == (3, 64, 512)
+    assert (values.mean(), values.std()) == pytest.approx((0, 0.02), abs=0.002)
+
+
+def test_route_table_keeps_its_decoded_tokens_alone(tmp_path):
+    path = tmp_path / "x.route.csv.gz"
+    path.write_bytes(gzip.compress(ROUTE_TABLE.encode()))
+    trace = read_trace(path)
+    assert (trace.experts, trace.text()) == (16, "100 120\n0 3 1\n1 4\n\n0 5\n1 9\n\n")
+
+
+def test_published_traces_have_their_stated_sizes(corpus):
+    sizes = [(len(trace.expert_bytes), trace.experts, len(trace.tokens)) for trace in read_traces(corpus / "traces")]
+    assert sorted(sizes) == [(16, 64, 299), (26, 256, 300), (36, 128, 64), (48, 128, 128)]
+
+
+@pytest.mark.parametrize("text", ["", "not JSON", json.dumps({"tok": 1}), json.dumps({"layers": 3})])
+def test_file_that_is_no_trace_is_refused_by_name(tmp_path, text):
+    (tmp_path / "bad.jsonl").write_text(text)
+    with pytest.raises(BenchError, match="bad.jsonl"):
+        read_traces(tmp_path)
+
+
+def test_ratio_is_of_medians_and_takes_the_peers_better_setting():
+    def peer_turns(*speeds):
+        return [{"decode": {"tokens": 8, "tokens_per_s": speed}} for speed in speeds]
+
+    ours = [{"decode_tokens_per_s": speed} for speed in (90, 10, 30)]
+    turns = Turns(Trial(Path(), 0, 8, 1), ours, {True: peer_turns(1, 99, 2), False: peer_turns(21, 20, 5)})
+    row = turns.row("decode")
+    assert (row["ratio"], row["peer_flash_attention"]) == (1.5, False)
