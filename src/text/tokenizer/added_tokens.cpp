@@ -83,7 +83,10 @@ std::optional<AddedTokenFinder::Match> AddedTokenFinder::find(std::string_view t
     }
     if (const AddedToken* added = longest_at(text, at, reads_control)) {
       const TextRange spelling{at, at + added->spelling.size()};
-      return Match{added, spelling, with_stripped_space(*added, text, from, spelling)};
+      if (!added->whole_word || stands_alone(text, spelling)) {
+        return Match{added, spelling, with_stripped_space(*added, text, from, spelling)};
+      }
+      at = spelling.end - 1;  // the tokenizers library tries no shorter token within it
     }
   }
   return std::nullopt;
@@ -98,11 +101,8 @@ const AddedToken* AddedTokenFinder::longest_at(std::string_view text, size_t beg
       return depth < added.spelling.size() ? static_cast<unsigned char>(added.spelling[depth]) : -1;
     };
     open = std::ranges::equal_range(open, int{static_cast<unsigned char>(text[begin + depth])}, {}, byte_at_depth);
-    if (open.empty() || open[0].spelling.size() != depth + 1) {
-      continue;
-    }
-    const TextRange range{begin, begin + depth + 1};
-    if ((!open[0].control || reads_control(range)) && (!open[0].whole_word || stands_alone(text, range))) {
+    const bool complete = !open.empty() && open[0].spelling.size() == depth + 1;
+    if (complete && (!open[0].control || reads_control({begin, begin + depth + 1}))) {
       longest = open.data();
     }
   }

@@ -161,6 +161,8 @@ void WordEncoder::queue_pair(std::string_view run, uint32_t begin) {
 }
 
 void WordEncoder::merge_symbols(std::string_view run) {
+  // A merge takes one candidate and adds at most two. Growing by doubling would hold two copies at the peak.
+  queue_.reserve(2 * run.size());
   for (uint32_t at = 0; at < run.size(); at = symbols_[at].next) {
     queue_pair(run, at);
   }

@@ -1,0 +1,197 @@
+"""Sluice's tokens against those of the tokenizers and sentencepiece packages and of llama.cpp."""
+
+import itertools
+import json
+import re
+import subprocess
+import unicodedata
+
+import pytest
+import sentencepiece
+from tokenizers import AddedToken, Regex, Tokenizer, decoders, pre_tokenizers
+
+from tokenizer import vocabularies
+from tokenizer.vocabularies import AWKWARD, CONTROL, DECOMPOSED, FAMILIES, WHOLE_WORD, varied_texts
+
+MARKUP = [*CONTROL, "<tool_call>", "<|im_", "<s>", "</s>", f"\n{WHOLE_WORD}\n"]
+TEXTS = varied_texts(3, 400, MARKUP + DECOMPOSED + AWKWARD)
+# A GGUF records no normaliser, so its text is in NFC already.
+GGUF_TEXT = "".join(varied_texts(4, 400, MARKUP))
+
+
+def assert_same(texts, ours, theirs):
+    for text, our_tokens, their_tokens in zip(texts, ours, theirs, strict=True):
+        assert our_tokens == their_tokens, ascii(text[:300])
+
+
+def assert_matches_tokenizers(probe, path, texts):
+    reference = Tokenizer.from_file(str(path))
+    report = probe(path, texts)
+    for mode in ["read", "as_text"]:
+        reference.encode_special_tokens = mode == "as_text"
+        assert_same(texts, report[mode], [reference.encode(text, add_special_tokens=False).ids for text in texts])
+    assert report["size"] == reference.get_vocab_size()
+
+
+def saved(tokenizer, folder):
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder / "tokenizer.json"
+
+
+@pytest.fixture(scope="module")
+def sentencepiece_model():
+    return vocabularies.sentencepiece_model()
+
+
+@pytest.fixture
+def llama_tokenize(llama_tool):
+    def run(model, text, *flags):
+        command = [
+            llama_tool("llama-tokenize"),
+            "-m",
+            model,
+            "--stdin",
+            "--ids",
+            "--no-escape",
+            "--log-disable",
+            *flags,
+        ]
+        return json.loads(subprocess.run(command, input=text.encode(), capture_output=True, check=True).stdout)
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "deepseek-coder", "falcon", "starcoder", "llama-spm"])
+def test_published_vocabulary_cases_pass(probe, corpus, name):
+    model = corpus / "vocab" / f"ggml-vocab-{name}.gguf"
+    texts = model.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    lines = model.with_suffix(".gguf.out").read_text().splitlines()
+    report = probe(model, texts)
+    assert len(texts) == 46
+    assert_same(texts, report["as_text"], [[int(token) for token in line.split()] for line in lines])
+    assert report["decoded"] == [" " + text if text and report["prefixes_space"] else text for text in texts]
+
+
+@pytest.mark.parametrize("model", ["granite_dir", "smollm_dir"])
+def test_real_model_matches_tokenizers(probe, request, model):
+    texts = varied_texts(5, 2000, [*MARKUP, "<|start_of_role|>", "<|end_of_text|>", *DECOMPOSED, *AWKWARD])
+    assert_matches_tokenizers(probe, request.getfixturevalue(model) / "tokenizer.json", texts)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_family_matches_tokenizers(probe, tmp_path, name):
+    assert_matches_tokenizers(probe, saved(vocabularies.byte_level(name), tmp_path), TEXTS)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_named_split_matches_the_tokenizer_that_it_was_converted_from(probe, tmp_path, name):
+    model = vocabularies.write_gguf(tmp_path / "vocab.gguf", vocabularies.byte_level_settings(name))
+    assert probe(model, [GGUF_TEXT])["read"] == [vocabularies.byte_level(name).encode(GGUF_TEXT).ids]
+
+
+ALIASES = ["mpt", "phi-2", "starcoder", "command-r", "llama3", "llama-v3", "falcon3", "smaug-bpe", "deepseek-r1-qwen"]
+# llama.cpp only approximates some patterns, and parts from the model's own tokenizer on these. Sluice does not follow.
+LLAMA_CPP_DIFFERS = {
+    **dict.fromkeys(["tekken", "gpt-4o", "llama4"], "हिन्दी|[ÜПΕ𝒳]"),  # it misses marks, and capitals outside ASCII
+    **dict.fromkeys(["deepseek-coder", "deepseek-llm"], "\u3000"),  # it misses wide spaces in a range of code points
+    "deepseek-v3": "~",  # it does not count the tilde as a symbol
+}
+
+
+@pytest.mark.parametrize("name", [*FAMILIES, *ALIASES, "llama4"])
+def test_named_split_matches_llama_cpp(probe, llama_tokenize, tmp_path, name):
+    settings = vocabularies.byte_level_settings(name if name in FAMILIES else "gpt-2") | {"pre": name}
+    model = vocabularies.write_gguf(tmp_path / "vocab.gguf", settings)
+    text = re.sub(LLAMA_CPP_DIFFERS.get(name, ""), "", GGUF_TEXT)
+    report = probe(model, [text])
+    assert report["start"] + report["read"][0] == llama_tokenize(model, text)
+    assert report["as_text"][0] == llama_tokenize(model, text, "--no-bos", "--no-parse-special")
+
+
+def test_trained_vocabulary_tells_the_families_apart():
+    tokens = {name: vocabularies.byte_level(name).encode(GGUF_TEXT).ids for name in FAMILIES}
+    alike = [(one, other) for one, other in itertools.combinations(FAMILIES, 2) if tokens[one] == tokens[other]]
+    assert alike == [("refact", "smollm")]
+
+
+@pytest.mark.parametrize("form", vocabularies.SENTENCEPIECE_FORMS)
+def test_sentencepiece_json_matches_tokenizers(probe, tmp_path, sentencepiece_model, form):
+    tokenizer = vocabularies.from_sentencepiece(sentencepiece_model, form)
+    tokenizer.add_tokens([AddedToken("<tool_call>", normalized=True), AddedToken("<|im_end|>", normalized=False)])
+    assert_matches_tokenizers(probe, saved(tokenizer, tmp_path), TEXTS)
+
+
+@pytest.mark.parametrize("changes", [{}, {"add_dummy_prefix": False}, {"user_defined_symbols": ["<tool_call>", "▁▁"]}])
+def test_tokenizer_model_matches_sentencepiece(probe, tmp_path, changes):
+    model = vocabularies.sentencepiece_model(**changes)
+    (tmp_path / "tokenizer.model").write_bytes(model)
+    report = probe(tmp_path, TEXTS)
+    assert_same(TEXTS, report["as_text"], sentencepiece.SentencePieceProcessor(model_proto=model).encode(TEXTS))
+    assert (report["start"], report["stops"]) == ([1], [2])
+    assert report["prefixes_space"] == changes.get("add_dummy_prefix", True)
+
+
+@pytest.mark.parametrize("prefix", [None, False])
+def test_sentencepiece_gguf_matches_llama_cpp(probe, llama_tokenize, tmp_path, sentencepiece_model, prefix):
+    settings = vocabularies.sentencepiece_settings(sentencepiece_model) | {"add_space_prefix": prefix}
+    model = vocabularies.write_gguf(tmp_path / "vocab.gguf", settings)
+    report = probe(model, [GGUF_TEXT])
+    assert report["start"] + report["read"][0] == llama_tokenize(model, GGUF_TEXT)
+    assert report["as_text"][0] == llama_tokenize(model, GGUF_TEXT, "--no-bos", "--no-parse-special")
+
+
+@pytest.mark.parametrize("option", ["lstrip", "rstrip", "single_word", "normalized"])
+def test_added_token_option_matches_tokenizers(probe, tmp_path, option):
+    tokenizer = vocabularies.byte_level("qwen2")
+    options = {"normalized": False, option: True}
+    spellings = ["<a>", "<a><b>", "fox", "ne\u0301e"]
+    tokenizer.add_tokens([AddedToken(spelling, **options) for spelling in spellings])
+    tokenizer.add_special_tokens([AddedToken("<mask>", **options)])
+    texts = varied_texts(6, 600, [*spellings, "<b>", "née", "<mask>", " <mask> ", "\u3000<a>\u2028"])
+    assert_matches_tokenizers(probe, saved(tokenizer, tmp_path), texts)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        pre_tokenizers.Split("...", "isolated"),
+        pre_tokenizers.Split(Regex(r"(?=(\d{3})+(?!\d))"), "isolated"),
+        pre_tokenizers.Split(Regex(r"^\S|[\u0400-\u04FF]+|\d$"), "isolated"),
+        pre_tokenizers.Split(Regex(r"\p{L}+"), "removed", invert=True),
+        pre_tokenizers.Punctuation("isolated"),
+        None,
+    ],
+    ids=["string", "empty-match", "anchors", "matches-only", "punctuation", "prefix-space"],
+)
+def test_pre_tokenizer_matches_tokenizers(probe, tmp_path, step):
+    tokenizer = vocabularies.byte_level("gpt-2")
+    steps = [step, vocabularies.byte_step()] if step else [pre_tokenizers.ByteLevel(add_prefix_space=True)]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    assert_matches_tokenizers(probe, saved(tokenizer, tmp_path), TEXTS)
+
+
+def test_nfc_matches_python_on_every_character_that_it_touches(probe, tmp_path):
+    # Normalisation never changes for a character once assigned, so Unicode 3.2's are a fair test of any version.
+    assigned = [chr(code) for code in range(0x30000) if unicodedata.ucd_3_2_0.category(chr(code)) not in ("Cn", "Cs")]
+    touched = [letter for letter in assigned if unicodedata.normalize("NFD", letter) != letter]
+    marks = [letter for letter in assigned if unicodedata.combining(letter)]
+    texts = ["".join(touched), unicodedata.normalize("NFD", "".join(touched)), "a" + "".join(marks), *DECOMPOSED]
+    texts += ["".join(base + mark for mark in marks) for base in ["o", "ệ", "\u0f73", "가", "\u0b47"]]
+    report = probe(saved(vocabularies.byte_level("qwen2"), tmp_path), texts)
+    assert_same(texts, report["decoded"], [unicodedata.normalize("NFC", text) for text in texts])
+
+
+# Nothing is timed: in quadratic time these would take hours, and meet the limit for a hang.
+@pytest.mark.parametrize("name", ["qwen2", "olmo", "gpt-4o", "deepseek-llm", "sentencepiece"])
+def test_megabyte_runs_are_tokenized(sluice, tmp_path, sentencepiece_model, name):
+    is_bytes = name in FAMILIES
+    tokenizer = (
+        vocabularies.byte_level(name) if is_bytes else vocabularies.from_sentencepiece(sentencepiece_model, "never")
+    )
+    text = "A" * 2**20 + "1" + " " * 2**20 + "1a" + "\u0316\u0301" * 2**18
+    tokens = json.loads(sluice("tokenize", saved(tokenizer, tmp_path), "-", "--json", stdin=text).stdout)
+    if not is_bytes:
+        tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback()])
+    ordered = text[: -(2**19) - 1] + "á" + "\u0316" * 2**18 + "\u0301" * (2**18 - 1)
+    same = tokenizer.decode(tokens) == (ordered if is_bytes and FAMILIES[name].nfc else text)
+    assert same  # apart, or pytest would try to show how megabytes differ
