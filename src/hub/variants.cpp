@@ -91,8 +91,10 @@ const Variant* only_match(const std::vector<Variant>& variants, const Predicate&
 
 Listing files_without_weights(const Listing& files) {
   Listing found;
-  for (const char* name : {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-                           "special_tokens_map.json", "chat_template.jinja", "chat_template.json"}) {
+  const char* tokenizer = find_file(files, "tokenizer.json") != nullptr ? "tokenizer.json" : "tokenizer.model";
+  for (const char* name : {"config.json", "generation_config.json", tokenizer, "tokenizer_config.json",
+                           "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
+                           "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja"}) {
     if (const RepositoryFile* file = find_file(files, name)) {
       found.push_back(*file);
     }

@@ -92,6 +92,13 @@ TEST(Variants, NoTagMeansSafetensorsWhereThereAreBoth) {
   EXPECT_EQ(chosen(paths, "Q4_K_M"), Names{"m-Q4_K_M.gguf"});
 }
 
+TEST(Variants, SentencePieceFileIsTakenOnlyWhereThereIsNoTokenizerJson) {
+  EXPECT_EQ(chosen({"config.json", "tokenizer.model", "model.safetensors"}, ""),
+            (Names{"config.json", "tokenizer.model", "model.safetensors"}));
+  EXPECT_EQ(chosen({"config.json", "tokenizer.model", "tokenizer.json", "model.safetensors"}, ""),
+            (Names{"config.json", "tokenizer.json", "model.safetensors"}));
+}
+
 TEST(Variants, ChoiceDoesNotDependOnTheOrderOfTheListing) {
   const Names parts{"Q4_K_M/m-Q4_K_M-00001-of-00003.gguf", "Q4_K_M/m-Q4_K_M-00002-of-00003.gguf",
                     "Q4_K_M/m-Q4_K_M-00003-of-00003.gguf"};
