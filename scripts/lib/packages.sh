@@ -45,5 +45,5 @@ install_build_packages() {
 }
 
 install_test_packages() {
-  install_build_packages libgtest-dev libgmock-dev openssl "$@"
+  install_build_packages libgtest-dev libgmock-dev librapidcheck-dev openssl "$@"
 }
