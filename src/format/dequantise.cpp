@@ -54,7 +54,8 @@ float weight_at(const BlockQ6K& block, int i) {
   const int run = i % 128 / 32;
   const int low = nibble(block.nibbles[half * 64 + run % 2 * 32 + i % 32], run / 2);
   const int top = (block.top_bits[half * 32 + i % 32] >> (2 * run)) & 3;
-  return half_to_float(block.scale) * block.group_scales[i / 16] * ((low | top << 4) - 32);
+  const int group = i / 16;
+  return half_to_float(block.scale) * block.group_scales[group] * ((low | top << 4) - 32);
 }
 
 template <class Block, TensorType type>
