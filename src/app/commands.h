@@ -6,6 +6,7 @@
 namespace sluice {
 
 void add_tokenize_command(Command& program);
+void add_template_command(Command& program);
 void add_pull_command(Command& program);
 void add_list_command(Command& program);
 void add_remove_command(Command& program);

@@ -3,6 +3,7 @@
 int main(int argc, char** argv) {
   return sluice::run_command_line(argc, argv, []([[maybe_unused]] sluice::Command& program) {
     sluice::add_tokenize_command(program);
+    sluice::add_template_command(program);
     sluice::add_pull_command(program);
     sluice::add_list_command(program);
     sluice::add_remove_command(program);

@@ -39,8 +39,8 @@ class ChatTemplate {
 
   std::string render(const Json& request) const;
 
-  // Has at most one start token. A control token's spelling in the request stays text, except in what the assistant
-  // itself wrote.
+  // Starts with one start token, where the template or the tokenizer calls for one. A control token's spelling anywhere
+  // in the request stays text.
   std::vector<Token> encode(const Json& request, const Tokenizer& tokenizer) const;
 
  private:

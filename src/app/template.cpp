@@ -1,0 +1,52 @@
+// `sluice template`: shows the prompt that a chat request becomes.
+#include <nlohmann/json.hpp>
+
+#include "app/commands.h"
+#include "app/model_argument.h"
+#include "base/file.h"
+#include "format/checkpoint.h"
+#include "text/chat_sources.h"
+#include "text/chat_template.h"
+
+namespace sluice {
+namespace {
+
+constexpr uint64_t request_limit_bytes = uint64_t{64} << 20;
+
+struct TemplateOptions {
+  std::string model;
+  bool json = false;
+};
+
+ChatTemplate open_template(const std::string& model) {
+  if (model.ends_with(".jinja")) {
+    const TemplateSource source = read_template_file(model);
+    return ChatTemplate(source.text, source.name);
+  }
+  const Checkpoint checkpoint(resolve_model(model, ModelFiles::without_weights));
+  std::optional<ChatTemplate> found = ChatTemplate::find(checkpoint, Tokenizer(checkpoint));
+  if (!found) {
+    fail("{} has no chat template, so it cannot chat. `sluice run --raw` works: it continues a text.", model);
+  }
+  return *std::move(found);
+}
+
+void print_prompt(const TemplateOptions& options) {
+  const ChatTemplate chat_template = open_template(options.model);
+  const Json request = parse_json(read_whole_file("-", request_limit_bytes), "the request on standard input");
+  const std::string prompt = chat_template.render(request);
+  fmt::print("{}", options.json ? format_json(prompt) + "\n" : prompt);
+}
+
+}  // namespace
+
+void add_template_command(Command& program) {
+  auto& options = program.state<TemplateOptions>();
+  Command command = program.subcommand("template", "Print the prompt for the chat request on standard input");
+  command.argument("MODEL", options.model, "A GGUF file, a Hugging Face folder, org/repo[:TAG], or a .jinja file");
+  command.flag("--json", options.json, "Print the prompt as a JSON string");
+  command.footer(R"(A request: {"messages": [{"role": "user", "content": "Hello"}]})");
+  command.action([&options] { print_prompt(options); });
+}
+
+}  // namespace sluice
