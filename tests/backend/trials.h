@@ -1,0 +1,67 @@
+// Each trial runs an operation on seeded inputs, and measures the result against the reference arithmetic.
+#pragma once
+
+#include <vector>
+
+#include "backend/rig.h"
+
+namespace sluice::testing {
+
+struct ProjectionTrial {
+  std::vector<MatrixShape> matrices;
+  int tokens = 1;
+  bool norm = false;
+  bool bias = false;
+  bool accumulate = false;
+  float scale = 1;
+  float input_size = 1;
+};
+
+Outcome try_projection(Rig& rig, const ProjectionTrial& trial);
+
+struct FeedForwardTrial {
+  TensorType gate = TensorType::f32;
+  TensorType up = gate;
+  TensorType down = gate;
+  int tokens = 1;
+  int width = 256;
+  int hidden_width = 256;
+  int experts = 0;  // 0 for a dense MLP
+  int chosen = 0;
+  float input_size = 1;  // the hidden activations are about its square
+  bool feed = false;     // the experts come through a ShuffledFeed
+};
+
+// The error is that of what the block adds to the residual.
+Outcome try_feed_forward(Rig& rig, const FeedForwardTrial& trial);
+
+struct RoutingTrial {
+  MatrixShape router;
+  int tokens = 1;
+  int chosen = 2;
+  bool renormalise = false;
+};
+
+// Covers the normed rows, the weights, and that each expert is as likely as the one that belongs in its place.
+Outcome try_routing(Rig& rig, const RoutingTrial& trial);
+
+enum class NormSpan { none, head, row };
+
+struct AttentionTrial {
+  // steps[i][s] is the number of new tokens that sequence s has in step i; with 0 it sits that step out.
+  std::vector<std::vector<int>> steps;
+  int heads = 4;
+  int kv_heads = 2;
+  int head_size = 32;
+  int rotary_width = head_size;
+  RotaryPairs pairs = RotaryPairs::halves;
+  float magnitude = 1;
+  NormSpan norms = NormSpan::none;
+  float clamp = 0;
+  int window = 0;
+};
+
+// The pages are scattered, and full of NaN to begin with.
+Outcome try_attention(Rig& rig, const AttentionTrial& trial);
+
+}  // namespace sluice::testing
