@@ -17,7 +17,7 @@ def main(out_dir: Path) -> None:
     folder = out_dir / "tokenizer"
     folder.mkdir(parents=True, exist_ok=True)
     files = {name: vocabularies.byte_level(name, SIZE).to_str().encode() for name in vocabularies.FAMILIES}
-    model = vocabularies.sentencepiece_model(SIZE + 100)
+    model = vocabularies.sentencepiece_model(SIZE + 150)
     for form in vocabularies.SENTENCEPIECE_FORMS:
         files[form] = vocabularies.from_sentencepiece(model, form).to_str().encode()
     files["model"] = model

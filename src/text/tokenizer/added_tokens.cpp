@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 
 #include "text/tokenizer/utf8.h"
 
@@ -72,7 +73,7 @@ AddedTokenFinder::AddedTokenFinder(const TokenizerDefinition& definition, bool n
       first_bytes_.set(static_cast<unsigned char>(added.spelling[0]));
     }
   }
-  std::ranges::stable_sort(tokens_, {}, &AddedToken::spelling);
+  std::ranges::sort(tokens_, {}, [](const AddedToken& added) { return std::tie(added.spelling, added.token); });
 }
 
 std::optional<AddedTokenFinder::Match> AddedTokenFinder::find(std::string_view text, size_t from,

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 #include "text/tokenizer/utf8.h"
@@ -18,8 +19,12 @@ void order_marks(std::vector<int32_t>& code_points) {
   for (auto run = code_points.begin(); run != code_points.end();) {
     run = std::ranges::find_if(run, code_points.end(), combining_class);
     const auto end = std::ranges::find(run, code_points.end(), 0, combining_class);
-    if (end - run > 1) {
-      std::ranges::stable_sort(run, end, {}, combining_class);
+    if (!std::ranges::is_sorted(run, end, {}, combining_class)) {
+      std::map<int, std::vector<int32_t>> by_class;  // marks of one class keep their order
+      std::for_each(run, end, [&](int32_t mark) { by_class[combining_class(mark)].push_back(mark); });
+      for (const auto& entry : by_class) {
+        run = std::ranges::copy(entry.second, run).out;
+      }
     }
     run = end;
   }
