@@ -1,0 +1,84 @@
+// How the product kernels find their weights and read their input.
+#pragma once
+
+#include "cuda/kernels/formats.cuh"
+#include "cuda/kernels/kernels.h"
+
+namespace sluice::cuda {
+
+// The product that `block` of Products::blocks(block_rows) belongs to. Leaves `block` counted from that one's first.
+__device__ __forceinline__ const Product& find_product(const Products& products, int block_rows, int& block) {
+  int index = 0;
+  for (; index < products.count - 1; ++index) {
+    const int blocks = ceil_div(products.list[index].matrix.rows, block_rows);
+    if (block < blocks) {
+      break;
+    }
+    block -= blocks;
+  }
+  return products.list[index];
+}
+
+__device__ __forceinline__ const std::byte* matrix_of(const ExpertWeights& expert, ExpertMatrix which) {
+  return *(which == ExpertMatrix::gate ? &expert.gate : which == ExpertMatrix::up ? &expert.up : &expert.down);
+}
+
+// Eight numbers of x, but for the norm's factor: that needs the whole row, so it is applied to the products instead.
+// Adds to the sum of squares that the factor comes from. Beyond the row's end, x is zero.
+__device__ __forceinline__ Floats read_input(const Input& input, int row, int column, float& squares) {
+  if (column >= input.values.width) {
+    return {};
+  }
+  const size_t offset = static_cast<size_t>(row) * input.values.width + column;
+  const bool gated = input.gates != nullptr;
+  Floats x = load_floats(input.values.data + offset);
+  if (gated || input.norm.weight != nullptr) {
+    const Floats other = load_floats(gated ? input.gates + offset : input.norm.weight + column);
+    squares = dot(x, x, squares);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      x.at[i] *= other.at[i];
+    }
+    if (gated) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        x.at[i] = __fdividef(x.at[i], 1 + __expf(-other.at[i]));
+      }
+    }
+  }
+  return x;
+}
+
+__device__ __forceinline__ float norm_factor(const Norm& norm, float squares) {
+  return norm.weight == nullptr ? 1 : rsqrtf(__fdividef(squares, norm.width) + norm.epsilon);
+}
+
+// Called by a whole warp. Without this, the first read of these weights would wait for DRAM.
+__device__ __forceinline__ void prefetch_norm(const Norm& norm) {
+  if (norm.weight != nullptr) {
+    prefetch(norm.weight, norm.width * sizeof(float));
+  }
+}
+
+__device__ __forceinline__ float largest_magnitude(const Floats& x, float largest = 0) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    largest = fmaxf(largest, fabsf(x.at[i]));
+  }
+  return largest;
+}
+
+// Powers of two that bring numbers to just under the limit of half precision, and back. Real models feed their down
+// projections numbers far above that limit.
+struct HalfRange {
+  float to_half;
+  float from_half;
+};
+
+// For the largest `magnitude` in the warp.
+__device__ __forceinline__ HalfRange half_range(float magnitude) {
+  const uint32_t exponent = max(__reduce_max_sync(all_lanes, __float_as_uint(magnitude)) >> 23, 15U);
+  return {__uint_as_float((127 + 127 + 14 - exponent) << 23), __uint_as_float((exponent - 14) << 23)};
+}
+
+}  // namespace sluice::cuda

@@ -1,0 +1,244 @@
+// Routing, in float arithmetic throughout: the router's logits, each token's choice, and the pairs of each expert.
+#include "cuda/kernels/operands.cuh"
+
+namespace sluice::cuda {
+namespace {
+
+constexpr int score_warps = 8;
+
+struct ScoreJob {
+  Input input;
+  Strips router;
+  float* normed;  // as the input
+  float* logits;  // [tokens, experts]
+};
+
+// Blocks: [tokens, 1 + experts, or just 1]. A token's first block writes its normed row, and each other one a logit.
+__global__ __launch_bounds__(score_warps* warp_lanes) void norm_and_score(Stamp stamp, ScoreJob job) {
+  __shared__ float2 warp_totals[score_warps];  // sum of squares, product
+  let_next_start();
+  const int token = blockIdx.x;
+  const int expert = static_cast<int>(blockIdx.y) - 1;
+  const int width = job.input.values.width;
+  const int first = 8 * threadIdx.x;
+  const int stride = 8 * blockDim.x;
+  const auto weights_or_zeros = [&](int column) {
+    return expert >= 0 && column < width ? weights_at(job.router, expert, column) : Floats{};
+  };
+  Floats weights = weights_or_zeros(first);
+  if (blockIdx.x + blockIdx.y + warp_index() == 0) {
+    prefetch_norm(job.input.norm);
+  }
+  await_previous(stamp);
+
+  float squares = 0;
+  float product = 0;
+#pragma unroll 1
+  for (int column = first; column < width; column += stride) {
+    const Floats next = weights_or_zeros(column + stride);
+    product = dot(read_input(job.input, token, column, squares), weights, product);
+    weights = next;
+  }
+  warp_totals[warp_index()] = {warp_sum(squares), warp_sum(product)};
+  __syncthreads();
+  float2 totals{};
+#pragma unroll
+  for (const float2& part : warp_totals) {
+    totals = {totals.x + part.x, totals.y + part.y};
+  }
+
+  const float factor = norm_factor(job.input.norm, totals.x);
+  if (expert < 0) {
+    float* normed = job.normed + static_cast<size_t>(token) * width;
+    for (int column = first; column < width; column += stride) {
+      store_floats(normed + column, read_input(job.input, token, column, squares), factor);
+    }
+  } else if (threadIdx.x == 0) {
+    job.logits[token * job.router.rows + expert] = totals.y * factor;
+  }
+}
+
+constexpr int warp_tokens = 8;
+constexpr int warp_experts = warp_lanes / warp_tokens;
+
+// For many tokens, from the normed rows. A warp scores eight tokens against four experts, and the warps of a block
+// share their tokens through the L1 cache.
+__global__ __launch_bounds__(score_warps* warp_lanes) void score_tile(Stamp stamp, ScoreJob job) {
+  let_next_start();
+  await_previous(stamp);
+  const int tokens = job.input.values.count;
+  const int width = job.input.values.width;
+  const int first_token = blockIdx.x * warp_tokens;
+  const int first_expert = (blockIdx.y * score_warps + warp_index()) * warp_experts;
+  if (first_expert >= job.router.rows) {
+    return;
+  }
+
+  float sums[warp_tokens][warp_experts] = {};
+#pragma unroll 1
+  for (int column = 8 * lane_index(); column < width; column += 8 * warp_lanes) {
+    Floats weights[warp_experts];
+#pragma unroll
+    for (int expert = 0; expert < warp_experts; ++expert) {
+      weights[expert] = weights_at(job.router, min(first_expert + expert, job.router.rows - 1), column);
+    }
+#pragma unroll
+    for (int token = 0; token < warp_tokens; ++token) {
+      const Floats x =
+          load_floats(job.normed + static_cast<size_t>(min(first_token + token, tokens - 1)) * width + column);
+#pragma unroll
+      for (int expert = 0; expert < warp_experts; ++expert) {
+        sums[token][expert] = dot(x, weights[expert], sums[token][expert]);
+      }
+    }
+  }
+
+  float own = 0;
+#pragma unroll
+  for (int i = 0; i < warp_lanes; ++i) {
+    const float sum = warp_sum(sums[i / warp_experts][i % warp_experts]);
+    own = i == lane_index() ? sum : own;
+  }
+  const int token = first_token + lane_index() / warp_experts;
+  const int expert = first_expert + lane_index() % warp_experts;
+  if (token < tokens && expert < job.router.rows) {
+    job.logits[token * job.router.rows + expert] = own;
+  }
+}
+
+// An integer that sorts as the logit does, with NaN last. It is never 0, which marks an expert that is not on offer.
+__device__ __forceinline__ uint32_t rank_key(float logit) {
+  const uint32_t bits = __float_as_uint(logit + 0.0F);  // -0 becomes +0
+  return isnan(logit) ? 1 : bits >> 31 ? ~bits : bits | 0x80000000;
+}
+
+__device__ __forceinline__ float logit_of(uint32_t key) { return __uint_as_float(key >> 31 ? key & 0x7FFFFFFF : ~key); }
+
+struct ChoiceJob {
+  const float* logits;
+  int experts;
+  bool renormalise;
+  Routing routing;
+};
+
+// One warp for each token, with `each` experts in the registers of each lane. Lane i ends up with the ith best.
+template <int each>
+__global__ void choose(Stamp stamp, ChoiceJob job) {
+  let_next_start();
+  await_previous(stamp);
+  const int lane = lane_index();
+  uint32_t keys[each];
+  float logits[each];
+#pragma unroll
+  for (int i = 0; i < each; ++i) {
+    const int expert = i * warp_lanes + lane;
+    logits[i] = expert < job.experts ? job.logits[blockIdx.x * job.experts + expert] : -INFINITY;
+    keys[i] = expert < job.experts ? rank_key(logits[i]) : 0;
+  }
+
+  int own_expert = 0;
+  float own_logit = -INFINITY;
+  for (int slot = 0; slot < job.routing.chosen; ++slot) {
+    uint32_t key = 0;
+    int expert = 0;
+#pragma unroll
+    for (int i = 0; i < each; ++i) {
+      expert = keys[i] > key ? i * warp_lanes + lane : expert;
+      key = max(key, keys[i]);
+    }
+    const uint32_t best_key = __reduce_max_sync(all_lanes, key);
+    const int best = __reduce_min_sync(all_lanes, key == best_key ? expert : expert_limit);
+#pragma unroll
+    for (int i = 0; i < each; ++i) {
+      keys[i] = i * warp_lanes + lane == best ? 0 : keys[i];
+    }
+    if (lane == slot) {
+      own_expert = best;
+      own_logit = logit_of(best_key);
+    }
+  }
+
+  const float largest = __shfl_sync(all_lanes, own_logit, 0);
+  const float weight = expf(own_logit - largest);
+  float sum = weight;
+  if (!job.renormalise) {
+    sum = 0;
+#pragma unroll
+    for (const float logit : logits) {
+      sum += expf(logit - largest);
+    }
+  }
+  sum = warp_sum(sum);
+  if (lane < job.routing.chosen) {
+    job.routing.experts[blockIdx.x * job.routing.chosen + lane] = own_expert;
+    job.routing.weights[blockIdx.x * job.routing.chosen + lane] = __fdividef(weight, sum);
+  }
+}
+
+struct GroupJob {
+  const int32_t* pair_experts;
+  int pairs;
+  int experts;
+  ExpertGroups groups;
+};
+
+// A counting sort in one block, with a thread for each expert. The order within an expert varies from run to run, but
+// a pair's result does not depend on its place in a tile.
+__global__ __launch_bounds__(expert_limit) void group_pairs(Stamp stamp, GroupJob job) {
+  __shared__ int counts[expert_limit];
+  __shared__ int cursors[expert_limit];
+  let_next_start();
+  const int expert = threadIdx.x;
+  counts[expert] = 0;
+  await_previous(stamp);
+  for (int tile = threadIdx.x; tile < job.groups.tile_count; tile += blockDim.x) {
+    job.groups.tiles[tile] = {};
+  }
+  __syncthreads();
+  for (int pair = threadIdx.x; pair < job.pairs; pair += blockDim.x) {
+    atomicAdd(&counts[job.pair_experts[pair]], 1);
+  }
+  __syncthreads();
+
+  if (expert < job.experts) {
+    int first = 0;
+    int tile = 0;
+    for (int earlier = 0; earlier < expert; ++earlier) {
+      first += counts[earlier];
+      tile += ceil_div<unsigned>(counts[earlier], tile_tokens);
+    }
+    cursors[expert] = first;
+    for (int done = 0; done < counts[expert]; done += tile_tokens) {
+      job.groups.tiles[tile++] = {expert, first + done, min(tile_tokens, counts[expert] - done)};
+    }
+  }
+  __syncthreads();
+  for (int pair = threadIdx.x; pair < job.pairs; pair += blockDim.x) {
+    job.groups.pairs[atomicAdd(&cursors[job.pair_experts[pair]], 1)] = pair;
+  }
+}
+
+}  // namespace
+
+void launch_route(Launcher& launcher, const Route& op, float* logits) {
+  const int tokens = op.in.count;
+  const int experts = op.router.shape.rows;
+  const ScoreJob job{{op.in, op.norm}, strips_of(op.router.shape, op.router.data), op.normed.data, logits};
+  const bool tiled = tokens > 2 * warp_tokens;
+  launcher.launch(norm_and_score, {.blocks = dim3(tokens, tiled ? 1 : 1 + experts), .warps = score_warps}, job);
+  if (tiled) {
+    const dim3 blocks(ceil_div(tokens, warp_tokens), ceil_div(experts, score_warps * warp_experts));
+    launcher.launch(score_tile, {.blocks = blocks, .warps = score_warps}, job);
+  }
+  const auto kernel = experts <= 4 * warp_lanes    ? choose<4>
+                      : experts <= 12 * warp_lanes ? choose<12>
+                                                   : choose<expert_limit / warp_lanes>;
+  launcher.launch(kernel, {.blocks = tokens, .warps = 1}, ChoiceJob{logits, experts, op.renormalise, op.routing});
+}
+
+void launch_group_pairs(Launcher& launcher, const MixExperts& op, const ExpertGroups& groups) {
+  launcher.launch(group_pairs, {.blocks = 1, .warps = expert_limit / warp_lanes},
+                  GroupJob{op.routing.experts, op.in.count * op.routing.chosen, op.experts, groups});
+}
+
+}  // namespace sluice::cuda

@@ -1,0 +1,127 @@
+// Kernels that work on one row of activations at a time, with a block for each row.
+#include <algorithm>
+
+#include "cuda/kernels/operands.cuh"
+
+namespace sluice::cuda {
+namespace {
+
+constexpr int most_row_warps = 8;
+
+// A thread takes eight columns at a time.
+LaunchShape row_shape(const Rows& rows) {
+  return {.blocks = rows.count, .warps = std::min(ceil_div(rows.width, 8 * warp_lanes), most_row_warps)};
+}
+
+__device__ float* row_at(const Rows& rows, int row) { return rows.data + static_cast<size_t>(row) * rows.width; }
+
+struct Embedding {
+  Strips table;
+  const int32_t* tokens;
+  float scale;
+  Rows out;
+};
+
+__global__ void embed(Stamp stamp, Embedding job) {
+  let_next_start();
+  await_previous(stamp);
+  for (int column = 8 * threadIdx.x; column < job.out.width; column += 8 * blockDim.x) {
+    store_floats(row_at(job.out, blockIdx.x) + column, weights_at(job.table, job.tokens[blockIdx.x], column),
+                 job.scale);
+  }
+}
+
+struct Gathering {
+  GatherOutputs op;
+  const int32_t* rows;
+};
+
+__global__ void gather(Stamp stamp, Gathering job) {
+  let_next_start();
+  const float* from = row_at(job.op.in, job.rows[blockIdx.x]);
+  await_previous(stamp);
+  for (int column = 8 * threadIdx.x; column < job.op.out.width; column += 8 * blockDim.x) {
+    store_floats(row_at(job.op.out, blockIdx.x) + column, load_floats(from + column), 1);
+  }
+}
+
+struct Staging {
+  Input input;
+  StagedRows staged;
+};
+
+// Reads the row twice, the second time from the L1 cache: first for its size, then to round it.
+__global__ void stage(Stamp stamp, Staging job) {
+  __shared__ float2 warp_totals[most_row_warps];  // sum of squares, largest magnitude
+  let_next_start();
+  await_previous(stamp);
+  const int row = blockIdx.x;
+  const int eights = staged_eights(job.input.values.width);
+
+  float squares = 0;
+  float largest = 0;
+  for (int eight = threadIdx.x; eight < eights; eight += blockDim.x) {
+    largest = largest_magnitude(read_input(job.input, row, 8 * eight, squares), largest);
+  }
+  warp_totals[warp_index()] = {warp_sum(squares), warp_max(largest)};
+  __syncthreads();
+  const float2 totals = lane_index() < warp_count() ? warp_totals[lane_index()] : float2{};
+  const HalfRange range = half_range(totals.y);
+  const float factor = norm_factor(job.input.norm, warp_sum(totals.x)) * range.from_half;
+  if (threadIdx.x == 0) {
+    job.staged.factors[row] = factor;
+  }
+
+  Eight* out = job.staged.eights + static_cast<size_t>(row) * eights;
+  for (int eight = threadIdx.x; eight < eights; eight += blockDim.x) {
+    out[staged_position(eight)] = rounded(read_input(job.input, row, 8 * eight, squares), range.to_half);
+  }
+}
+
+struct Combination {
+  Rows residual;
+  Routing routing;
+  const float* expert_outputs;
+  float scale;
+};
+
+__global__ void combine(Stamp stamp, Combination job) {
+  let_next_start();
+  await_previous(stamp);
+  const size_t first_pair = blockIdx.x * job.routing.chosen;
+  for (int column = 8 * threadIdx.x; column < job.residual.width; column += 8 * blockDim.x) {
+    float* residual = row_at(job.residual, blockIdx.x) + column;
+    Floats sum = load_floats(residual);
+#pragma unroll 4
+    for (size_t pair = first_pair; pair < first_pair + job.routing.chosen; ++pair) {
+      const Floats term = load_floats(job.expert_outputs + pair * job.residual.width + column);
+      const float weight = job.scale * job.routing.weights[pair];
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        sum.at[i] = fmaf(weight, term.at[i], sum.at[i]);
+      }
+    }
+    store_floats(residual, sum, 1);
+  }
+}
+
+}  // namespace
+
+void launch_embed(Launcher& launcher, const Embed& op, const int32_t* tokens) {
+  launcher.launch(embed, row_shape(op.out),
+                  Embedding{strips_of(op.table.shape, op.table.data), tokens, op.scale, op.out});
+}
+
+void launch_gather(Launcher& launcher, const GatherOutputs& op, const int32_t* rows) {
+  launcher.launch(gather, row_shape(op.out), Gathering{op, rows});
+}
+
+void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged) {
+  launcher.launch(stage, row_shape(input.values), Staging{input, staged});
+}
+
+void launch_combine(Launcher& launcher, const MixExperts& op, const float* expert_outputs) {
+  launcher.launch(combine, row_shape(op.residual), Combination{op.residual, op.routing, expert_outputs, op.scale});
+}
+
+}  // namespace sluice::cuda

@@ -1,0 +1,136 @@
+#include "cuda/operations.h"
+
+#include "base/error.h"
+#include "base/function_ref.h"
+
+namespace sluice::cuda {
+namespace {
+
+// The narrow kernel unpacks a matrix once for every eight tokens, and the tile kernel once for every 64. But the
+// second has an eighth of the blocks, so a small matrix may leave most of the card idle.
+bool suits_narrow_kernel(const Launcher& launcher, const Products& products, int tokens) {
+  return tokens <= 8 || (tokens <= 48 && products.blocks(tile_rows) < launcher.multiprocessors());
+}
+
+// Grouping pays once tokens are likely to share experts.
+bool suits_grouping(const MixExperts& op) {
+  return op.in.count > 2 && 2 * op.in.count * op.routing.chosen > op.experts;
+}
+
+// The tile kernel is built for one type at a time.
+void for_each_run_of_one_type(const Products& products, FunctionRef<void(const Products&)> launch) {
+  Products run;
+  for (const Product& product : products.all()) {
+    if (run.count > 0 && run.list[0].matrix.type != product.matrix.type) {
+      launch(run);
+      run = {};
+    }
+    run.add(product);
+  }
+  launch(run);
+}
+
+void require_whole_row(const Norm& norm, const Rows& rows) {
+  if (norm.weight != nullptr && norm.width != rows.width) {
+    fail("the GPU norms a product's input only as a whole, not in runs of {}. Use --device cpu.", norm.width);
+  }
+}
+
+void multiply(Launcher& launcher, const Scratch& scratch, const Input& input, const Products& products) {
+  require_whole_row(input.norm, input.values);
+  const int tokens = input.values.count;
+  if (tokens == 1) {
+    return launch_row_products(launcher, products, input);
+  }
+  const StagedRows staged = scratch.staged(input.values);
+  launch_stage(launcher, input, staged);
+  if (suits_narrow_kernel(launcher, products, tokens)) {
+    return launch_narrow_products(launcher, products, staged, tokens);
+  }
+  for_each_run_of_one_type(products, [&](const Products& run) { launch_tile_products(launcher, run, staged, tokens); });
+}
+
+// The input of a down projection, and the two products that fill it.
+struct Hidden {
+  Input input;
+  Products gate_up;
+};
+
+Hidden hidden_rows(const Scratch& scratch, const Strips& gate, const Strips& up, int rows) {
+  float* gates = with_room(scratch.gates, rows, gate.rows);
+  float* ups = with_room(scratch.ups, rows, up.rows);
+  Hidden hidden{.input = {.values = {ups, rows, up.rows}, .gates = gates}};
+  hidden.gate_up.add({.matrix = gate, .out = gates, .expert_matrix = ExpertMatrix::gate});
+  hidden.gate_up.add({.matrix = up, .out = ups, .expert_matrix = ExpertMatrix::up});
+  return hidden;
+}
+
+void mix_grouped(Launcher& launcher, const Scratch& scratch, const MixExperts& op, const Hidden& hidden) {
+  const int pairs = hidden.input.values.count;
+  const int tiles = most_pair_tiles(pairs, op.experts);
+  const ExpertGroups groups{with_room(scratch.grouped_pairs, pairs), with_room(scratch.pair_tiles, tiles), tiles};
+  const auto multiply_groups = [&](const Input& input, const Products& products) {
+    const StagedRows staged = scratch.staged(input.values);
+    launch_stage(launcher, input, staged);
+    for_each_run_of_one_type(products, [&](const Products& run) {
+      launch_grouped_products(launcher, run, staged, pairs / input.values.count, groups, op.table);
+    });
+  };
+  float* outputs = with_room(scratch.expert_outputs, pairs, op.down.rows);
+  Products down;
+  down.add({.matrix = strips_of(op.down), .out = outputs, .expert_matrix = ExpertMatrix::down});
+
+  launch_group_pairs(launcher, op, groups);
+  multiply_groups({.values = op.in}, hidden.gate_up);
+  multiply_groups(hidden.input, down);
+  launch_combine(launcher, op, outputs);
+}
+
+Strips placed(const Matrix& matrix) { return strips_of(matrix.shape, matrix.data); }
+
+}  // namespace
+
+void project(Launcher& launcher, const Scratch& scratch, const Project& op) {
+  Products products;
+  for (const Projection& projection : op.projections) {
+    products.add(
+        {placed(projection.matrix), projection.out.data, projection.bias, projection.scale, projection.accumulate});
+  }
+  multiply(launcher, scratch, {op.in, op.norm}, products);
+}
+
+void attend(Launcher& launcher, const Scratch& scratch, const StepTable& step, const Attend& op) {
+  if (step.singles().count > 0) {
+    launch_attend_tokens(launcher, op, step.singles(), {scratch.split_parts.data(), scratch.split_arrivals.data()});
+  }
+  if (step.chunks().count > 0) {
+    launch_attend_chunks(launcher, op, step.chunks(), scratch.staged(op.queries).eights);
+  }
+}
+
+void gated_mlp(Launcher& launcher, const Scratch& scratch, const GatedMlp& op) {
+  const Hidden hidden = hidden_rows(scratch, placed(op.gate), placed(op.up), op.residual.count);
+  Products down;
+  down.add({.matrix = placed(op.down), .out = op.residual.data, .scale = op.scale, .accumulate = true});
+  multiply(launcher, scratch, {op.residual, op.norm}, hidden.gate_up);
+  multiply(launcher, scratch, hidden.input, down);
+}
+
+void route(Launcher& launcher, const Scratch& scratch, const Route& op) {
+  require_whole_row(op.norm, op.in);
+  launch_route(launcher, op, with_room(scratch.logits, op.in.count, op.router.shape.rows));
+}
+
+void mix_experts(Launcher& launcher, const Scratch& scratch, const MixExperts& op) {
+  if (op.feed != nullptr) {
+    fail("the GPU needs all of a model's experts in its own memory. Use --device cpu to read them from disk.");
+  }
+  const Hidden hidden = hidden_rows(scratch, strips_of(op.gate), strips_of(op.up), op.in.count * op.routing.chosen);
+  if (suits_grouping(op)) {
+    return mix_grouped(launcher, scratch, op, hidden);
+  }
+  launch_expert_gate_up(launcher, op, hidden.gate_up);
+  launch_expert_down(launcher, op, hidden.input);
+}
+
+}  // namespace sluice::cuda

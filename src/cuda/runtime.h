@@ -1,0 +1,42 @@
+// The CUDA runtime's failures as Errors, and its handles as owners.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+
+namespace sluice::cuda {
+
+// Fails with "CUDA could not `action`", the cause and the remedy.
+void check(cudaError_t status, const char* action);
+
+// What a user can do about `status`, as a sentence.
+std::string remedy_for(cudaError_t status);
+
+// Releasing fails only on a broken context, which the call that broke it has reported.
+template <auto release>
+struct Releaser {
+  void operator()(auto* handle) const { static_cast<void>(release(handle)); }
+};
+
+template <class Handle, auto release>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<release>>;
+
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+
+Stream make_stream();
+Event make_event();
+
+// Both run in the stream's order, from or to pageable memory. The host's side is free or filled when they return.
+void copy_to_gpu(cudaStream_t stream, void* to, std::span<const std::byte> from);
+void copy_from_gpu(cudaStream_t stream, std::span<std::byte> to, const void* from);
+
+void clear(cudaStream_t stream, std::span<std::byte> memory);
+void wait_for(cudaStream_t stream);
+
+}  // namespace sluice::cuda

@@ -1,0 +1,69 @@
+#include "cuda/step_graphs.h"
+
+#include <algorithm>
+
+namespace sluice::cuda {
+namespace {
+
+// Each takes a few MiB, of the host's memory and of the GPU's.
+constexpr size_t most_recordings = 16;
+
+using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
+
+// Ends a capture however its scope does, since a capturing stream runs nothing.
+class Capture {
+ public:
+  explicit Capture(cudaStream_t stream) : stream_(stream) {
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "record a step");
+  }
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+
+  ~Capture() {
+    if (stream_ != nullptr) {
+      Graph abandoned;
+      end(abandoned);
+      static_cast<void>(cudaGetLastError());
+    }
+  }
+
+  cudaError_t end(Graph& graph) {
+    cudaGraph_t captured = nullptr;
+    const cudaError_t status = cudaStreamEndCapture(stream_, &captured);
+    stream_ = nullptr;
+    graph.reset(captured);
+    return status;
+  }
+
+ private:
+  cudaStream_t stream_;
+};
+
+}  // namespace
+
+void StepGraphs::replay(const Step& step, cudaStream_t stream, FunctionRef<void()> issue) {
+  const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
+    return recording.sequences == step.sequences.size() && recording.output_rows == step.output_rows.size();
+  });
+  if (found != recordings_.end()) {
+    recordings_.splice(recordings_.begin(), recordings_, found);
+  } else {
+    recordings_.push_front({step.sequences.size(), step.output_rows.size(), record(stream, issue)});
+    if (recordings_.size() > most_recordings) {
+      recordings_.pop_back();
+    }
+  }
+  check(cudaGraphLaunch(recordings_.front().graph.get(), stream), "replay a step");
+}
+
+StepGraphs::Executable StepGraphs::record(cudaStream_t stream, FunctionRef<void()> issue) {
+  Capture capture(stream);
+  issue();
+  Graph graph;
+  check(capture.end(graph), "record a step");
+  cudaGraphExec_t executable = nullptr;
+  check(cudaGraphInstantiateWithFlags(&executable, graph.get(), 0), "prepare a recorded step");
+  return Executable(executable);
+}
+
+}  // namespace sluice::cuda

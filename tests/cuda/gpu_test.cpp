@@ -1,0 +1,154 @@
+// What only a GPU has: a memory budget, and paths that the small sizes of tests/backend do not reach.
+#include <algorithm>
+#include <optional>
+
+#include <gmock/gmock.h>
+
+#include "backend/trials.h"
+#include "base/sizes.h"
+#include "cuda/cuda_backend.h"
+#include "support/error_message.h"
+
+namespace sluice::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using enum TensorType;
+
+constexpr double tolerance = 2e-3;
+
+class Gpu : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    const cuda::GpuSurvey survey = cuda::survey_gpus();
+    if (survey.usable.empty()) {
+      GTEST_SKIP() << (survey.obstacle.empty() ? "this machine has no NVIDIA GPU" : survey.obstacle);
+    }
+    index_ = survey.usable.front().index;
+  }
+
+  std::unique_ptr<cuda::CudaBackend> open(std::optional<uint64_t> budget_bytes = {}) const {
+    return cuda::open_backend(index_, budget_bytes);
+  }
+
+ private:
+  int index_ = 0;
+};
+
+TEST_F(Gpu, BudgetTooSmallForAContextIsRefused) {
+  EXPECT_THAT(error_message([&] { open(64 * mib); }), HasSubstr("--gpu-memory is 64 MiB"));
+}
+
+TEST_F(Gpu, AllocationBeyondTheBudgetFailsAndCostsNothing) {
+  const auto backend = open(gib);
+  const uint64_t free_bytes = backend->free_bytes();
+  EXPECT_LT(free_bytes, gib);
+  EXPECT_THAT(error_message([&] { backend->allocate(free_bytes + 1); }), HasSubstr("--gpu-memory"));
+  {
+    const auto all = backend->allocate(free_bytes);
+    EXPECT_EQ(backend->free_bytes(), 0);
+  }
+  EXPECT_EQ(backend->free_bytes(), free_bytes);
+}
+
+TEST_F(Gpu, MemoryTakenByAnotherUserIsAnErrorThatCanBeSurvived) {
+  Rig rig(open());
+  const auto other = open();
+  const uint64_t most_bytes = other->free_bytes() / 4 * 3;
+  const auto taken = other->allocate(most_bytes);
+  EXPECT_THAT(error_message([&] { rig.backend().allocate(most_bytes); }), HasSubstr("Close other programs"));
+  EXPECT_LT(try_projection(rig, {.matrices = {{q8_0, 16, 32}}}).error, tolerance);
+}
+
+TEST_F(Gpu, PlacingAndReservingTakeWhatTheyAnnounce) {
+  const auto backend = open();
+  for (const MatrixShape shape : {MatrixShape{f32, 1, 6}, {q8_0, 49155, 576}, {q6_k, 2048, 768}}) {
+    const uint64_t before = backend->free_bytes();
+    backend->place(shape, [](uint64_t /*offset*/, std::span<std::byte> out) { std::ranges::fill(out, std::byte{0}); });
+    EXPECT_EQ(before - backend->free_bytes(), backend->placed_bytes(shape));
+  }
+  const uint64_t before = backend->free_bytes();
+  backend->reserve(plain_limits(9, 64));
+  backend->reserve(plain_limits(700, 512));
+  EXPECT_EQ(before - backend->free_bytes(), backend->scratch_bytes(plain_limits(700, 512)));
+}
+
+TEST_F(Gpu, OperationBeyondTheReservedLimitsIsRefused) {
+  Rig rig(open());
+  rig.backend().reserve(plain_limits(2, 16));
+  const Projection projection{.matrix = rig.place(rig.random_weights({f16, 16, 16})), .out = rig.blank_rows(65, 16)};
+  Project op{.in = rig.blank_rows(65, 16), .projections = {&projection, 1}};
+  EXPECT_THAT(error_message([&] { rig.backend().project(op); }), HasSubstr("larger than the limits"));
+  op.in.count = 64;
+  EXPECT_NO_THROW(rig.backend().project(op));
+}
+
+TEST_F(Gpu, ProjectsRowsOfManyRounds) {
+  Rig rig(open());
+  for (const TypeLayout& layout : type_layouts) {
+    const int width = round_up(9000, std::max(layout.block_weights, width_multiple));
+    for (const int tokens : {1, 8, 65}) {
+      EXPECT_LT(try_projection(rig, {{{layout.type, 50, width}}, tokens, true}).error, tolerance)
+          << layout.name << ", " << tokens;
+    }
+  }
+}
+
+TEST_F(Gpu, ProjectsAVocabularyThatIsPlacedInPieces) {
+  Rig rig(open());
+  for (const int tokens : {1, 9}) {
+    EXPECT_LT(try_projection(rig, {{{q8_0, 49155, 576}}, tokens, true}).error, tolerance) << tokens;
+  }
+}
+
+TEST_F(Gpu, MixesExpertsWithAndWithoutGrouping) {
+  Rig rig(open());
+  for (const int tokens : {1, 2, 5, 17, 400}) {
+    const FeedForwardTrial trial{
+        .gate = q4_k, .down = q6_k, .tokens = tokens, .width = 768, .hidden_width = 512, .experts = 20, .chosen = 2};
+    EXPECT_LT(try_feed_forward(rig, trial).error, 3 * tolerance) << tokens;
+  }
+}
+
+TEST_F(Gpu, SplitsLongSequencesOverBlocks) {
+  Rig rig(open());
+  for (const int head_size : {48, 128, 256}) {
+    for (const int window : {0, 500}) {
+      const AttentionTrial trial{.steps = {{767, 20, 390}, {1, 1, 1}, {1, 1, 1}, {1, 0, 0}, {1, 3, 1}},
+                                 .heads = head_size == 48 ? 10 : 2,
+                                 .kv_heads = head_size == 128 ? 2 : 1,
+                                 .head_size = head_size,
+                                 .window = window};
+      EXPECT_LT(try_attention(rig, trial).error, 5e-3) << head_size << ", " << window;
+    }
+  }
+}
+
+TEST_F(Gpu, AttendsToMoreKeyBlocksThanThereAreWarps) {
+  Rig rig(open());
+  const AttentionTrial trial{.steps = {{4500}, {1}, {1}}, .heads = 1, .kv_heads = 1, .head_size = 16};
+  EXPECT_LT(try_attention(rig, trial).error, 5e-3);
+}
+
+TEST_F(Gpu, ReplaysMoreKindsOfStepThanItKeepsRecordings) {
+  constexpr int sequences = 40;
+  AttentionTrial trial;
+  for (int step = 0; step < 2 * sequences; ++step) {
+    std::vector<int>& new_tokens = trial.steps.emplace_back(sequences);
+    std::fill_n(new_tokens.begin(), step % sequences + 1, 1);
+  }
+  Rig rig(open());
+  EXPECT_LT(try_attention(rig, trial).error, 5e-3);
+}
+
+TEST_F(Gpu, RepeatingWorkChangesNoBit) {
+  const auto results = [&] {
+    Rig rig(open());
+    std::vector<float> mixed = try_feed_forward(rig, {.gate = q4_k, .tokens = 300, .experts = 6, .chosen = 3}).values;
+    return std::pair(mixed, try_attention(rig, {.steps = {{600}, {1}, {1}}}).values);
+  };
+  EXPECT_EQ(results(), results());
+}
+
+}  // namespace
+}  // namespace sluice::testing
