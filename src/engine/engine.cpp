@@ -1,0 +1,157 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "model/placed_experts.h"
+
+namespace sluice {
+
+Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement placement)
+    : model_(model),
+      placement_(std::move(placement)),
+      page_bytes_(model.needs().page_bytes),
+      whole_cache_bytes_(ExpertSlots::bounds(model.experts).most_bytes),
+      cache_(plan().pages),
+      logits_(model.vocabulary) {
+  if (checkpoint.container() == Container::config_only) {
+    fail("{} has a config.json but no weights. Only `sluice plan` works on that: download the whole model.",
+         checkpoint.path().string());
+  }
+  if (!plan().refusal.empty()) {
+    throw Error(plan().refusal);
+  }
+  const StepSize largest{plan().chunk, placement_.sequences, plan().context};
+  if (!model.experts.empty() && backend().in_host_memory()) {
+    std::vector<std::filesystem::path> paths;
+    std::ranges::transform(checkpoint.files(), std::back_inserter(paths), &File::path);
+    cache_is_whole_ = cache_bytes(largest) >= whole_cache_bytes_;
+    store_ = std::make_unique<ExpertStore>(model.experts, paths, open_reader(checkpoint.files(), cache_is_whole_));
+    supply_ = std::make_unique<StreamedExperts>(model, *store_);
+  } else if (!model.experts.empty()) {
+    supply_ = std::make_unique<PlacedExperts>(model, checkpoint, backend());
+  }
+  executor_ = std::make_unique<Executor>(model, checkpoint, backend(), supply_.get(), plan().pages);
+  executor_->reserve(largest);
+}
+
+uint64_t Engine::context_bytes() const { return round_up(cache_.pages_touched() * page_bytes_, huge_page_bytes); }
+
+uint64_t Engine::cache_bytes(const StepSize& size) const {
+  const uint64_t taken = context_bytes() + Executor::scratch_bytes(model_, backend(), size);
+  return plan().shared_bytes - std::min(plan().shared_bytes, taken);
+}
+
+// One budget covers scratch, context and experts: the cache gives way to the other two just before they are written,
+// and takes a prefill's scratch back for decode.
+void Engine::share_memory(int tokens) {
+  StepSize size = executor_->reserved();
+  const int fitting = std::min(plan().chunk, static_cast<int>(std::bit_ceil<unsigned>(tokens)));
+  const bool pages_grew = std::exchange(pages_shared_, cache_.pages_touched()) != cache_.pages_touched();
+  const bool oversized = fitting < size.tokens && store_ && !cache_is_whole_;
+  if (tokens > size.tokens || oversized) {
+    size = {fitting, placement_.sequences, plan().context};
+    executor_->reserve(size);
+  } else if (!pages_grew) {
+    return;
+  }
+  if (store_) {
+    store_->resize(cache_bytes(size));
+    cache_is_whole_ = cache_bytes(size) >= whole_cache_bytes_;
+  }
+}
+
+void Engine::run(std::span<const Work> batch, Outputs outputs) {
+  step_tokens_.clear();
+  step_sequences_.clear();
+  step_outputs_.clear();
+  for (const Work& work : batch) {
+    const auto tokens = static_cast<int>(work.tokens.size());
+    if (work.sequence->size() + tokens > plan().context) {
+      fail("the context of {} tokens is full. Raise --context or --memory.", plan().context);
+    }
+    work.sequence->make_room(tokens);
+    step_sequences_.push_back({tokens, work.sequence->size(), work.sequence->pages()});
+    step_tokens_.insert(step_tokens_.end(), work.tokens.begin(), work.tokens.end());
+    if (work.wants_logits) {
+      step_outputs_.push_back(static_cast<int32_t>(step_tokens_.size()) - 1);
+    }
+  }
+  const auto tokens = static_cast<int>(step_tokens_.size());
+  if (tokens > plan().chunk || std::ssize(batch) > placement_.sequences ||
+      std::ranges::any_of(batch, [](const Work& work) { return work.tokens.empty(); })) {
+    throw std::logic_error("a step does not fit its plan");
+  }
+  for (const int32_t token : step_tokens_) {
+    if (token < 0 || token >= model_.vocabulary) {
+      fail("token {} is outside this model's vocabulary of {}. Use the model's own tokenizer.", token, model_.vocabulary);
+    }
+  }
+  share_memory(tokens);
+  if (store_) {
+    store_->begin_step(tokens);
+  }
+  executor_->run({step_tokens_, step_sequences_, step_outputs_}, outputs);
+  for (const Work& work : batch) {
+    work.sequence->append(work.tokens);
+  }
+}
+
+void Engine::step(std::span<const Work> batch) { run(batch, Outputs::listed); }
+
+std::span<float> Engine::logits(int output) {
+  executor_->download_logits(output, logits_);
+  return logits_;
+}
+
+void Engine::step_showing_all(Sequence& sequence, std::span<const int32_t> tokens,
+                              FunctionRef<void(int index, std::span<float> logits)> show) {
+  const auto count = static_cast<int>(tokens.size());
+  // A lone token is a decode step, which a back end may replay from its recording of one.
+  const Work work{&sequence, tokens, count == 1};
+  run({&work, 1}, count == 1 ? Outputs::listed : Outputs::all);
+  for (int first = 0; first < count; first += Executor::score_rows) {
+    const int rows = std::min(Executor::score_rows, count - first);
+    if (count > 1) {
+      executor_->project_rows(first, rows);
+    }
+    for (int row = 0; row < rows; ++row) {
+      show(first + row, logits(row));
+    }
+  }
+}
+
+bool Engine::load_all_experts() {
+  if (!store_) {
+    return true;
+  }
+  if (!cache_is_whole_) {
+    return false;
+  }
+  store_->resize(whole_cache_bytes_);
+  for (int layer = 0; layer < std::ssize(model_.experts); ++layer) {
+    std::vector<int32_t> all(model_.experts[layer].size());
+    std::iota(all.begin(), all.end(), 0);
+    ExpertLeases leases = store_->acquire(layer, all);
+    for (ExpertArrivals arrivals; leases.next(arrivals);) {
+    }
+  }
+  return true;
+}
+
+void Engine::observe_routing(RoutingObserver observer) {
+  if (!store_) {
+    fail("routing can be traced only for a mixture of experts on the CPU. Add --device cpu.");
+  }
+  static_cast<StreamedExperts&>(*supply_).observe(std::move(observer));
+}
+
+Profile Engine::take_profile() {
+  const ExpertCounts counts = store_ ? store_->counts() : ExpertCounts{};
+  return {.phases = backend().take_times(), .experts = counts - std::exchange(counted_, counts)};
+}
+
+}  // namespace sluice

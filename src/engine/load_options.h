@@ -1,0 +1,21 @@
+// What a user may say about how a model is loaded. The planner chooses whatever is left empty.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace sluice {
+
+struct LoadOptions {
+  std::optional<uint64_t> memory_bytes;  // for the whole process
+  std::optional<uint64_t> gpu_memory_bytes;
+  std::optional<std::string> device;  // auto, cpu or cuda[:N]
+  std::optional<std::string> isa;
+  std::optional<int> threads;
+  std::optional<int> context;
+  std::optional<int> chunk;
+  int sequences = 1;  // in one step
+};
+
+}  // namespace sluice

@@ -1,0 +1,22 @@
+// Chooses the device that a model runs on, and plans its memory there.
+#pragma once
+
+#include <memory>
+
+#include "engine/load_options.h"
+#include "engine/plan.h"
+#include "model/model.h"
+
+namespace sluice {
+
+struct Placement {
+  std::unique_ptr<Backend> backend;
+  Plan plan;  // of the back end's memory; check its `refusal`
+  uint64_t host_budget_bytes = 0;
+  int sequences = 1;
+};
+
+// Reads no weights. Says so where a GPU is present but goes unused.
+Placement choose_placement(const Model& model, const LoadOptions& options);
+
+}  // namespace sluice

@@ -1,0 +1,84 @@
+#include "engine/plan.h"
+
+#include <algorithm>
+
+#include "backend/operations.h"
+#include "base/error.h"
+
+namespace sluice {
+namespace {
+
+// A prefill reads every expert once for each chunk, so chunks are as large as memory allows, up to where the reads no
+// longer matter.
+constexpr int largest_chunk = 2048;
+constexpr int smallest_chunk = 32;
+constexpr int smallest_context = 512;
+
+int pages_for(const Demand& demand, int context) { return ceil_div(context, page_tokens) * demand.sequences; }
+
+uint64_t context_bytes(const Demand& demand, int context) {
+  return round_up(pages_for(demand, context) * demand.page_bytes, huge_page_bytes);
+}
+
+uint64_t needed_bytes(const Demand& demand, int chunk, int context) {
+  return demand.program_bytes + demand.weight_bytes + demand.experts.least_bytes + context_bytes(demand, context) +
+         demand.scratch_bytes(chunk, context);
+}
+
+// 0 if not even one page fits.
+int largest_context(const Demand& demand, int chunk, uint64_t budget_bytes) {
+  int fits = 0;
+  int too_many = ceil_div(demand.model_context, page_tokens) + 1;
+  while (too_many - fits > 1) {
+    const int pages = (fits + too_many) / 2;
+    (needed_bytes(demand, chunk, pages * page_tokens) <= budget_bytes ? fits : too_many) = pages;
+  }
+  return std::min(fits * page_tokens, demand.model_context);
+}
+
+std::string explain_refusal(const Demand& demand, const Budget& budget, const Plan& plan) {
+  std::string parts = fmt::format("{} weights, {} context of {}", format_size(demand.weight_bytes),
+                                  format_size(context_bytes(demand, plan.context)), plan.context);
+  if (demand.experts.least_bytes > 0) {
+    parts += fmt::format(", {} experts", format_size(demand.experts.least_bytes));
+  }
+  parts += fmt::format(", {} working memory",
+                       format_size(demand.program_bytes + demand.scratch_bytes(plan.chunk, plan.context)));
+  std::string remedy = fmt::format("Give it {}M, or use a smaller quantisation", ceil_div(plan.minimum_bytes, mib));
+  if (const int context = largest_context(demand, plan.chunk, budget.bytes); context > 0) {
+    remedy = fmt::format("Try --context {}", context);
+  } else if (needed_bytes(demand, std::max(smallest_chunk, demand.sequences), plan.context) <= budget.bytes) {
+    remedy = "Leave out --chunk";
+  }
+  return fmt::format("this model needs at least {} ({}), but {} {}. {}.", format_size(plan.minimum_bytes), parts,
+                     budget.source, format_size(budget.bytes), remedy);
+}
+
+}  // namespace
+
+Plan make_plan(const Demand& demand, const Budget& budget) {
+  if (budget.context > demand.model_context) {
+    fail("--context is {}, but this model was trained for {} tokens. Give that or less.", *budget.context,
+         demand.model_context);
+  }
+  Plan plan{.budget_bytes = budget.bytes,
+            .context = budget.context.value_or(std::min(smallest_context, demand.model_context)),
+            .chunk = std::max(budget.chunk.value_or(smallest_chunk), demand.sequences)};
+  plan.minimum_bytes = round_up(needed_bytes(demand, plan.chunk, plan.context), mib);
+  if (plan.minimum_bytes > budget.bytes) {
+    plan.refusal = explain_refusal(demand, budget, plan);
+    return plan;
+  }
+  // Scratch may take a third of what is spare; the context may take all the rest, since it takes it only as it fills.
+  const uint64_t scratch_room = demand.scratch_bytes(plan.chunk, plan.context) + (budget.bytes - plan.minimum_bytes) / 3;
+  while (!budget.chunk && 2 * plan.chunk <= largest_chunk &&
+         demand.scratch_bytes(2 * plan.chunk, plan.context) <= scratch_room) {
+    plan.chunk *= 2;
+  }
+  plan.context = budget.context.value_or(largest_context(demand, plan.chunk, budget.bytes));
+  plan.pages = pages_for(demand, plan.context);
+  plan.shared_bytes = budget.bytes - demand.program_bytes - demand.weight_bytes;
+  return plan;
+}
+
+}  // namespace sluice

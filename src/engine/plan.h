@@ -1,0 +1,44 @@
+// Divides a memory budget among dense weights, context, scratch and experts, from sizes alone.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/function_ref.h"
+#include "experts/expert_slots.h"
+
+namespace sluice {
+
+// What a model needs of one kind of memory.
+struct Demand {
+  uint64_t program_bytes = 0;  // code, vocabulary and the like
+  uint64_t weight_bytes = 0;   // those that always stay
+  CacheBounds experts;         // those that come and go
+  uint64_t page_bytes = 0;
+  int model_context = 0;
+  int sequences = 1;
+  FunctionRef<uint64_t(int chunk, int context)> scratch_bytes;
+};
+
+struct Budget {
+  uint64_t bytes = 0;
+  std::string source;  // ends the sentence "...but", as "--memory is" does
+  std::optional<int> context;
+  std::optional<int> chunk;
+};
+
+struct Plan {
+  uint64_t budget_bytes = 0;
+  uint64_t minimum_bytes = 0;
+  // What the expert cache shares with the context and a step's scratch. Those two take their part as they need it.
+  uint64_t shared_bytes = 0;
+  int context = 0;  // for each sequence
+  int pages = 0;    // for all of them
+  int chunk = 0;
+  std::string refusal;  // why it does not fit, and the remedy; empty if it does
+};
+
+Plan make_plan(const Demand& demand, const Budget& budget);
+
+}  // namespace sluice

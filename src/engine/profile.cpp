@@ -1,0 +1,54 @@
+#include "engine/profile.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace sluice {
+
+double Profile::other_s() const {
+  return std::max(0.0, wall_s() - phases[Phase::expert_wait] - phases[Phase::expert_matmul] - phases[Phase::attention] -
+                           phases[Phase::lm_head]);
+}
+
+Json Profile::to_json() const {
+  return {{"wall_s", wall_s()},
+          {"prefill_s", prefill_s},
+          {"decode_s", decode_s},
+          {"queue_s", queue_s},
+          {"prompt_tokens", prompt_tokens},
+          {"cached_tokens", cached_tokens},
+          {"completion_tokens", completion_tokens},
+          {"forwards", forwards},
+          {"expert_wait_s", phases[Phase::expert_wait]},
+          {"expert_matmul_s", phases[Phase::expert_matmul]},
+          {"attention_s", phases[Phase::attention]},
+          {"lm_head_s", phases[Phase::lm_head]},
+          {"other_s", other_s()},
+          {"expert_disk_s", experts.disk_s},
+          {"disk_bytes", experts.disk_bytes},
+          {"expert_hits", experts.hits},
+          {"expert_misses", experts.misses},
+          {"expert_reads", experts.reads},
+          {"wasted_bytes", experts.wasted_bytes}};
+}
+
+std::string Profile::summary() const {
+  const auto percent = [&](double seconds) { return 100 * seconds / std::max(wall_s(), 1e-9); };
+  std::string line = fmt::format("{} prompt tokens in {:.2f} s, {} generated", prompt_tokens - cached_tokens, prefill_s,
+                                 completion_tokens);
+  if (forwards > 1) {
+    line += fmt::format(" at {:.1f}/s", (forwards - 1) / decode_s);
+  }
+  line += fmt::format(" | {:.2f} s: disk wait {:.0f}%, experts {:.0f}%, attention {:.0f}%, head {:.0f}%, other {:.0f}%",
+                      wall_s(), percent(phases[Phase::expert_wait]), percent(phases[Phase::expert_matmul]),
+                      percent(phases[Phase::attention]), percent(phases[Phase::lm_head]), percent(other_s()));
+  if (experts.misses > 0) {
+    line += fmt::format(" | read {}, {}% hits", format_size(experts.disk_bytes),
+                        100 * experts.hits / (experts.hits + experts.misses));
+  }
+  return line;
+}
+
+}  // namespace sluice

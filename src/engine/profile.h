@@ -1,0 +1,32 @@
+// Where one turn's time and bytes went.
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+#include "base/phases.h"
+#include "experts/expert_store.h"
+
+namespace sluice {
+
+struct Profile {
+  double prefill_s = 0;
+  double decode_s = 0;
+  double queue_s = 0;
+  int prompt_tokens = 0;
+  int cached_tokens = 0;  // of the prompt's
+  int completion_tokens = 0;
+  int forwards = 0;  // passes that produced a token
+  PhaseTimes phases;
+  ExpertCounts experts;
+
+  double wall_s() const { return prefill_s + decode_s; }
+  // What no phase accounts for.
+  double other_s() const;
+
+  Json to_json() const;
+  // One line for people.
+  std::string summary() const;
+};
+
+}  // namespace sluice

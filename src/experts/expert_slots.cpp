@@ -1,0 +1,122 @@
+#include "experts/expert_slots.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace sluice {
+
+// Enough to read two experts while two others are computed.
+int ExpertSlots::Arena::least_slots() const { return std::min(experts, 4); }
+
+std::vector<ExpertSlots::Arena> ExpertSlots::count_arenas(const ExpertCatalogue& catalogue) {
+  std::vector<Arena> arenas;
+  for (const std::vector<StoredExpert>& layer : catalogue) {
+    auto arena = std::ranges::find(arenas, room_for(layer.front()), &Arena::slot_bytes);
+    if (arena == arenas.end()) {
+      arena = arenas.insert(arena, {.slot_bytes = room_for(layer.front())});
+    }
+    arena->experts += static_cast<int>(layer.size());
+  }
+  return arenas;
+}
+
+CacheBounds ExpertSlots::bounds(const ExpertCatalogue& catalogue) {
+  CacheBounds bounds;
+  for (const Arena& arena : count_arenas(catalogue)) {
+    // An arena's last huge page is resident as a whole.
+    bounds.least_bytes += arena.least_slots() * arena.slot_bytes + huge_page_bytes;
+    bounds.most_bytes += arena.experts * arena.slot_bytes + huge_page_bytes;
+  }
+  return bounds;
+}
+
+ExpertSlots::ExpertSlots(const ExpertCatalogue& catalogue, const DecayedFrequency& policy)
+    : policy_(policy), bounds_(bounds(catalogue)), arenas_(count_arenas(catalogue)) {
+  for (const std::vector<StoredExpert>& layer : catalogue) {
+    const auto arena = std::ranges::find(arenas_, room_for(layer.front()), &Arena::slot_bytes);
+    places_.insert(places_.end(), layer.size(), {.arena = static_cast<int>(arena - arenas_.begin())});
+  }
+  for (Arena& arena : arenas_) {
+    arena.pages = Pages(arena.experts * arena.slot_bytes);
+    arena.owners.reserve(arena.experts);
+    arena.capacity = arena.least_slots();
+  }
+}
+
+std::byte* ExpertSlots::memory_of(int expert) const {
+  const Place& place = places_[expert];
+  return place.slot == none ? nullptr : arenas_[place.arena].slot(place.slot);
+}
+
+// A scan of some thousand slots costs microseconds, and the read that follows it a millisecond.
+int ExpertSlots::cheapest_slot(const Arena& arena, int end, FunctionRef<bool(int expert)> is_pinned) const {
+  int best = none;
+  for (int slot = 0; slot < end; ++slot) {
+    const int owner = arena.owners[slot];
+    if (owner == none) {
+      return slot;
+    }
+    if ((best == none || policy_.colder(owner, arena.owners[best])) && !is_pinned(owner)) {
+      best = slot;
+    }
+  }
+  return best;
+}
+
+void ExpertSlots::assign(Arena& arena, int slot, int expert) {
+  if (arena.owners[slot] != none) {
+    vacate(arena.owners[slot]);
+  }
+  arena.owners[slot] = expert;
+  places_[expert].slot = slot;
+}
+
+bool ExpertSlots::claim(int expert, FunctionRef<bool(int expert)> is_pinned) {
+  Arena& arena = arenas_[places_[expert].arena];
+  auto slot = static_cast<int>(arena.owners.size());
+  if (slot < arena.capacity) {
+    arena.owners.push_back(none);
+  } else {
+    slot = cheapest_slot(arena, slot, is_pinned);
+  }
+  if (slot != none) {
+    assign(arena, slot, expert);
+  }
+  return slot != none;
+}
+
+void ExpertSlots::vacate(int expert) {
+  Place& place = places_[expert];
+  arenas_[place.arena].owners[place.slot] = none;
+  place.slot = none;
+}
+
+void ExpertSlots::shrink(Arena& arena) {
+  while (std::ssize(arena.owners) > arena.capacity) {
+    const auto last = static_cast<int>(arena.owners.size()) - 1;
+    if (const int expert = arena.owners[last]; expert != none) {
+      const int slot = cheapest_slot(arena, arena.capacity, [](int) { return false; });
+      vacate(expert);
+      if (arena.owners[slot] == none || policy_.colder(arena.owners[slot], expert)) {
+        std::memcpy(arena.slot(slot), arena.slot(last), arena.slot_bytes);
+        assign(arena, slot, expert);
+      }
+    }
+    arena.owners.pop_back();
+  }
+  arena.pages.release_from(arena.capacity * arena.slot_bytes);
+}
+
+void ExpertSlots::resize(uint64_t bytes) {
+  const uint64_t spare_bytes = std::clamp(bytes, bounds_.least_bytes, bounds_.most_bytes) - bounds_.least_bytes;
+  const uint64_t range_bytes = std::max<uint64_t>(bounds_.most_bytes - bounds_.least_bytes, 1);
+  for (Arena& arena : arenas_) {
+    arena.capacity =
+        arena.least_slots() + static_cast<int>((arena.experts - arena.least_slots()) * spare_bytes / range_bytes);
+    if (std::ssize(arena.owners) > arena.capacity) {
+      shrink(arena);
+    }
+  }
+}
+
+}  // namespace sluice

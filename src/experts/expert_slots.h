@@ -1,0 +1,69 @@
+// The expert cache's memory: which expert lies where, and who makes way for the next.
+#pragma once
+
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/pages.h"
+#include "experts/catalogue.h"
+#include "experts/decayed_frequency.h"
+
+namespace sluice {
+
+struct CacheBounds {
+  uint64_t least_bytes = 0;  // with less, the cache cannot work
+  uint64_t most_bytes = 0;   // with this much, it holds every expert
+};
+
+// Mixed quantisations give layers experts of a few different sizes. Each size has its own arena of equal slots, so
+// that no slot is padded and memory never fragments, and each arena holds the same share of its experts.
+// Experts are numbered across all layers.
+class ExpertSlots {
+ public:
+  static CacheBounds bounds(const ExpertCatalogue& catalogue);
+
+  ExpertSlots(const ExpertCatalogue& catalogue, const DecayedFrequency& policy);
+
+  // Null for an expert that has no slot.
+  std::byte* memory_of(int expert) const;
+  // How many experts of this one's size there is room for.
+  int capacity_for(int expert) const { return arenas_[places_[expert].arena].capacity; }
+
+  // Gives `expert` a free slot, or that of the coldest expert that is not pinned. False if all are.
+  bool claim(int expert, FunctionRef<bool(int expert)> is_pinned);
+  void vacate(int expert);
+
+  // Keeps the hottest experts, moving them where it must. Nothing may be using a slot.
+  void resize(uint64_t bytes);
+
+ private:
+  static constexpr int none = -1;
+
+  struct Arena {
+    uint64_t slot_bytes = 0;
+    int experts = 0;
+    int capacity = 0;
+    std::vector<int> owners;  // one for each slot that has been used
+    Pages pages;
+
+    int least_slots() const;
+    std::byte* slot(int64_t index) const { return pages.data() + index * slot_bytes; }
+  };
+
+  struct Place {
+    int arena = 0;
+    int slot = none;
+  };
+
+  static std::vector<Arena> count_arenas(const ExpertCatalogue& catalogue);
+  int cheapest_slot(const Arena& arena, int end, FunctionRef<bool(int expert)> is_pinned) const;
+  void assign(Arena& arena, int slot, int expert);
+  void shrink(Arena& arena);
+
+  const DecayedFrequency& policy_;
+  CacheBounds bounds_;
+  std::vector<Arena> arenas_;
+  std::vector<Place> places_;  // [experts]
+};
+
+}  // namespace sluice

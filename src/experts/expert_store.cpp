@@ -1,0 +1,348 @@
+#include "experts/expert_store.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "base/phases.h"
+
+namespace sluice {
+namespace {
+
+// Needed experts go in large pieces and a deep queue. Guesses go in a queue so shallow that a needed read waits for
+// them about a millisecond at most; in a prefill nearly every guess is right, so there they go like the rest.
+constexpr uint64_t demand_piece_bytes = 1 * mib;
+constexpr uint64_t demand_depth_bytes = 8 * mib;
+constexpr uint64_t guess_piece_bytes = 512 * kib;
+constexpr uint64_t guess_depth_bytes = 1 * mib;
+constexpr int sure_guess_tokens = 32;
+
+// Reading stays at most this far ahead of compute. A prefill's experts then pass through a few cold slots, and do not
+// flush the ones that decode needs.
+constexpr uint64_t lead_bytes = 128 * mib;
+
+std::vector<int> first_experts(const ExpertCatalogue& catalogue) {
+  std::vector<int> firsts{0};
+  for (const std::vector<StoredExpert>& layer : catalogue) {
+    firsts.push_back(firsts.back() + static_cast<int>(layer.size()));
+  }
+  return firsts;
+}
+
+uint64_t offset_in_slot(const StoredExpert& expert, int part) {
+  return std::accumulate(expert.begin(), expert.begin() + part, uint64_t{0},
+                         [](uint64_t bytes, const StoredMatrix& matrix) { return bytes + room_for(matrix); });
+}
+
+std::string describe_failure(const std::filesystem::path& path, int failure) {
+  if (failure == WholeRead::file_ended) {
+    return fmt::format("{} was cut short while in use. Restore it, or download it again.", path.string());
+  }
+  return fmt::format("cannot read an expert from {}: {}. Check the file and its disk.", path.string(),
+                     describe_errno(failure));
+}
+
+}  // namespace
+
+ExpertCounts ExpertCounts::operator-(const ExpertCounts& earlier) const {
+  return {hits - earlier.hits,
+          misses - earlier.misses,
+          reads - earlier.reads,
+          disk_bytes - earlier.disk_bytes,
+          wasted_bytes - earlier.wasted_bytes,
+          disk_s - earlier.disk_s};
+}
+
+ExpertLeases::~ExpertLeases() { store_.end_leases(); }
+bool ExpertLeases::next(ExpertArrivals& arrivals) { return store_.next_arrivals(arrivals); }
+const ExpertWeights* ExpertLeases::table() const { return store_.table_.data(); }
+
+bool ExpertStore::Entry::has_parts(int count) const {
+  return !failed && next_part >= count && std::accumulate(pieces_out.begin(), pieces_out.begin() + count, 0) == 0;
+}
+
+ExpertStore::ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::filesystem::path> paths,
+                         std::unique_ptr<Reader> reader)
+    : paths_(std::move(paths)),
+      first_expert_(first_experts(catalogue)),
+      policy_(first_expert_.back()),
+      slots_(catalogue, policy_),
+      reader_(std::move(reader)) {
+  for (const std::vector<StoredExpert>& layer : catalogue) {
+    table_.resize(std::max(table_.size(), layer.size()));
+    for (const StoredExpert& expert : layer) {
+      entries_.push_back({.stored = &expert});
+    }
+  }
+  for (Piece& piece : pieces_) {
+    piece.store = this;
+    idle_pieces_.push_back(&piece);
+  }
+}
+
+ExpertStore::~ExpertStore() { quieten(); }
+
+void ExpertStore::quieten() {
+  std::unique_lock lock(mutex_);
+  drop_guesses();
+  progress_.wait(lock, [&] { return bytes_out_ == 0; });
+}
+
+void ExpertStore::resize(uint64_t bytes) {
+  quieten();
+  const std::scoped_lock lock(mutex_);
+  slots_.resize(bytes);
+}
+
+void ExpertStore::begin_step(int tokens) {
+  const std::scoped_lock lock(mutex_);
+  step_tokens_ = tokens;
+  policy_.begin_step(tokens);
+}
+
+ExpertCounts ExpertStore::counts() const {
+  const std::scoped_lock lock(mutex_);
+  return counts_;
+}
+
+ExpertLeases ExpertStore::acquire(int layer, std::span<const int32_t> routed) {
+  std::unique_lock lock(mutex_);
+  layer_ = layer;
+  // What is left of an abandoned read must end before that expert is read afresh.
+  progress_.wait(lock, [&] {
+    return std::ranges::none_of(routed, [&](int index) { return entries_[first_expert_[layer] + index].failed; });
+  });
+  for (const int index : routed) {
+    const int expert = first_expert_[layer] + index;
+    policy_.record(expert);
+    if (Entry& entry = entries_[expert]; !std::exchange(entry.leased, true)) {
+      const bool present = slots_.memory_of(expert) != nullptr && !entry.loading;
+      ++(present && !entry.guessed ? counts_.hits : counts_.misses);
+      entry.guessed_bytes = 0;
+      entry.announced = false;
+      awaited_.push_back(expert);
+      if (!present) {
+        missing_.push_back(expert);
+        unused_bytes_ += entry.loading ? room_for(*entry.stored) : 0;
+      }
+    }
+  }
+  drop_guesses();
+  // Those that hold a slot already come first: the others may have to wait for it.
+  std::ranges::sort(missing_, {}, [&](int expert) {
+    const StoredMatrix& gate = entries_[expert].stored->front();
+    return std::tuple(!entries_[expert].loading, gate.file, gate.offset);
+  });
+  feed_disk();
+  return ExpertLeases(*this);
+}
+
+void ExpertStore::prefetch(int layer, std::span<const int32_t> guessed) {
+  const std::scoped_lock lock(mutex_);
+  drop_guesses();
+  const int first = first_expert_[layer];
+  const uint64_t most =
+      std::min<uint64_t>(slots_.capacity_for(first) / 4, lead_bytes / room_for(*entries_[first].stored));
+  for (size_t i = 0; i < guessed.size() && guesses_.size() < most; ++i) {
+    const int expert = first + guessed[i];
+    if (slots_.memory_of(expert) == nullptr && !entries_[expert].pinned()) {
+      entries_[expert].guessed = true;
+      guesses_.push_back(expert);
+    }
+  }
+  feed_disk();
+}
+
+void ExpertStore::drop_guesses() {
+  for (const int expert : guesses_) {
+    entries_[expert].guessed = false;
+    counts_.wasted_bytes += std::exchange(entries_[expert].guessed_bytes, 0);
+    settle(expert);
+  }
+  guesses_.clear();
+  next_guess_ = 0;
+}
+
+// Ends a load with no piece under way that is complete, has failed, or is no longer wanted.
+void ExpertStore::settle(int expert) {
+  Entry& entry = entries_[expert];
+  if (!entry.loading || entry.pieces_out != std::array{0, 0, 0}) {
+    return;
+  }
+  if (entry.has_parts(3)) {
+    entry.loading = false;
+  } else if (!entry.leased && (entry.failed || !entry.guessed)) {
+    entry.loading = false;
+    entry.failed = false;
+    slots_.vacate(expert);
+  }
+}
+
+bool ExpertStore::start_loading(int expert) {
+  Entry& entry = entries_[expert];
+  if ((entry.leased && unused_bytes_ >= lead_bytes) ||
+      !slots_.claim(expert, [&](int other) { return entries_[other].pinned(); })) {
+    return false;
+  }
+  entry.loading = true;
+  entry.next_part = 0;
+  entry.next_offset = 0;
+  unused_bytes_ += entry.leased ? room_for(*entry.stored) : 0;
+  ++counts_.reads;
+  return true;
+}
+
+void ExpertStore::submit_piece(int expert, uint64_t most_bytes) {
+  Entry& entry = entries_[expert];
+  const StoredMatrix& matrix = (*entry.stored)[entry.next_part];
+  const uint64_t lead = matrix.offset % read_alignment;
+  const uint64_t left_bytes = lead + matrix.shape.bytes() - entry.next_offset;
+  Piece& piece = *idle_pieces_.back();
+  idle_pieces_.pop_back();
+  piece.expert = expert;
+  piece.part = entry.next_part;
+  // Equal pieces, so that a matrix does not end in a sliver.
+  piece.bytes = round_up(ceil_div(left_bytes, ceil_div(left_bytes, most_bytes)), read_alignment);
+  piece.file = matrix.file;
+  piece.offset = matrix.offset - lead + entry.next_offset;
+  piece.to = {slots_.memory_of(expert) + offset_in_slot(*entry.stored, piece.part) + entry.next_offset, piece.bytes};
+
+  ++entry.pieces_out[piece.part];
+  entry.guessed_bytes += entry.guessed ? piece.bytes : 0;
+  entry.next_offset += piece.bytes;
+  if (piece.bytes >= left_bytes) {
+    ++entry.next_part;
+    entry.next_offset = 0;
+  }
+  if (bytes_out_ == 0) {
+    busy_since_s_ = now_s();
+  }
+  bytes_out_ += piece.bytes;
+  counts_.disk_bytes += piece.bytes;
+  piece.start(*reader_, std::min(piece.bytes, left_bytes));
+}
+
+// Asks for the experts from `cursor` on, as far as the queue and the slots allow. True once all have been asked for.
+bool ExpertStore::feed_disk(const std::vector<int>& experts, size_t& cursor, uint64_t piece_bytes,
+                            uint64_t depth_bytes) {
+  while (cursor < experts.size() && bytes_out_ + piece_bytes <= depth_bytes && !idle_pieces_.empty()) {
+    const int expert = experts[cursor];
+    const Entry& entry = entries_[expert];
+    if (slots_.memory_of(expert) == nullptr && !start_loading(expert)) {
+      break;
+    }
+    if (entry.next_part < 3 && !entry.failed) {
+      submit_piece(expert, piece_bytes);
+    }
+    cursor += entry.next_part == 3 || entry.failed ? 1 : 0;
+  }
+  return cursor == experts.size();
+}
+
+void ExpertStore::feed_disk() {
+  if (failure_.empty() && feed_disk(missing_, next_missing_, demand_piece_bytes, demand_depth_bytes)) {
+    const bool sure = step_tokens_ >= sure_guess_tokens;
+    feed_disk(guesses_, next_guess_, sure ? demand_piece_bytes : guess_piece_bytes,
+              sure ? demand_depth_bytes : guess_depth_bytes);
+  }
+}
+
+void ExpertStore::on_piece_end(Piece& piece, int failure) {
+  const std::scoped_lock lock(mutex_);
+  Entry& entry = entries_[piece.expert];
+  --entry.pieces_out[piece.part];
+  bytes_out_ -= piece.bytes;
+  if (bytes_out_ == 0) {
+    counts_.disk_s += now_s() - busy_since_s_;
+  }
+  if (failure != 0) {
+    entry.failed = true;
+    if (entry.leased) {
+      failure_ = describe_failure(paths_[piece.file], failure);
+    } else {
+      next_guess_ = guesses_.size();  // a guess that fails is nobody's error
+    }
+  }
+  const bool news = entry.pieces_out[piece.part] == 0 || entry.failed;
+  settle(piece.expert);
+  idle_pieces_.push_back(&piece);
+  feed_disk();
+  if (news) {
+    progress_.notify_one();
+  }
+}
+
+ExpertWeights ExpertStore::weights_of(int expert) const {
+  const StoredExpert& stored = *entries_[expert].stored;
+  const auto part = [&](int index) {
+    return slots_.memory_of(expert) + offset_in_slot(stored, index) + stored[index].offset % read_alignment;
+  };
+  return {part(0), part(1), part(2)};
+}
+
+void ExpertStore::announce_arrivals() {
+  std::erase_if(awaited_, [&](int expert) {
+    Entry& entry = entries_[expert];
+    const int index = expert - first_expert_[layer_];
+    if (slots_.memory_of(expert) == nullptr || !entry.has_parts(2)) {
+      return false;
+    }
+    if (!std::exchange(entry.announced, true)) {
+      table_[index] = weights_of(expert);
+      gate_up_.push_back(index);
+    }
+    if (entry.has_parts(3)) {
+      down_.push_back(index);
+    }
+    return entry.has_parts(3);
+  });
+}
+
+bool ExpertStore::next_arrivals(ExpertArrivals& arrivals) {
+  std::unique_lock lock(mutex_);
+  for (const int index : down_) {
+    const int expert = first_expert_[layer_] + index;
+    entries_[expert].leased = false;
+    if (const auto read = std::ranges::find(missing_, expert); read != missing_.end()) {
+      unused_bytes_ -= room_for(*entries_[expert].stored);
+      next_missing_ -= read < missing_.begin() + static_cast<ptrdiff_t>(next_missing_) ? 1 : 0;
+      missing_.erase(read);
+    }
+  }
+  gate_up_.clear();
+  down_.clear();
+  feed_disk();
+  if (awaited_.empty()) {
+    return false;
+  }
+  progress_.wait(lock, [&] {
+    announce_arrivals();
+    return !gate_up_.empty() || !down_.empty() || !failure_.empty();
+  });
+  if (!failure_.empty()) {
+    throw Error(failure_);
+  }
+  arrivals = {gate_up_, down_};
+  return true;
+}
+
+void ExpertStore::end_leases() {
+  const std::scoped_lock lock(mutex_);
+  for (const int index : down_) {
+    awaited_.push_back(first_expert_[layer_] + index);
+  }
+  for (const int expert : awaited_) {
+    entries_[expert].leased = false;
+    settle(expert);
+  }
+  awaited_.clear();
+  gate_up_.clear();
+  down_.clear();
+  missing_.clear();
+  next_missing_ = 0;
+  unused_bytes_ = 0;
+  failure_.clear();
+}
+
+}  // namespace sluice

@@ -1,0 +1,146 @@
+// The routed experts as a cache over their files: it reads what a layer lacks while the layer computes what it has.
+#pragma once
+
+#include <condition_variable>
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/operations.h"
+#include "experts/expert_slots.h"
+#include "experts/whole_read.h"
+
+namespace sluice {
+
+// Totals since the store was made. An expert counts once for each layer of a step that needs it.
+struct ExpertCounts {
+  uint64_t hits = 0;
+  uint64_t misses = 0;  // those that a prefetch fetched in time too
+  uint64_t reads = 0;   // experts whose read began, needed or not
+  uint64_t disk_bytes = 0;
+  uint64_t wasted_bytes = 0;  // prefetched for a layer that then did not need them
+  double disk_s = 0;          // with at least one read under way
+
+  ExpertCounts operator-(const ExpertCounts& earlier) const;
+};
+
+class ExpertStore;
+
+// Holds one layer's experts for one step. A leased expert is never evicted; the leases end one by one as `next` moves
+// on, so a layer may need more experts than the cache holds.
+class ExpertLeases final : public ExpertFeed {
+ public:
+  ExpertLeases(const ExpertLeases&) = delete;
+  ExpertLeases& operator=(const ExpertLeases&) = delete;
+  ~ExpertLeases() override;
+
+  // Fails if a read did. No part of that expert is kept, and the store stays usable.
+  bool next(ExpertArrivals& arrivals) override;
+  const ExpertWeights* table() const;
+
+ private:
+  friend ExpertStore;
+  explicit ExpertLeases(ExpertStore& store) : store_(store) {}
+  ExpertStore& store_;
+};
+
+// One thread drives the store; the reader's threads keep the disk's queue filled behind it.
+class ExpertStore {
+ public:
+  // The catalogue must outlive the store. `paths` name its files in errors.
+  ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::filesystem::path> paths,
+              std::unique_ptr<Reader> reader);
+  ~ExpertStore();
+
+  // Between steps. The cache's resident size stays within `bytes`, or its least if that is more.
+  void resize(uint64_t bytes);
+  void begin_step(int tokens);
+
+  // Starts reading, in file order, those of `routed` that are absent. It may name an expert many times, once for each
+  // token. One layer's leases exist at a time.
+  ExpertLeases acquire(int layer, std::span<const int32_t> routed);
+  // A guess at the next `acquire`, likeliest first. It is read only while the disk has nothing better to do.
+  void prefetch(int layer, std::span<const int32_t> guessed);
+
+  ExpertCounts counts() const;
+
+ private:
+  friend ExpertLeases;
+
+  struct Entry {
+    const StoredExpert* stored = nullptr;
+    // Reading: while `loading`, all before `next_offset` in part `next_part` has been asked for.
+    bool loading = false;
+    int next_part = 0;
+    uint64_t next_offset = 0;
+    std::array<int, 3> pieces_out{};  // [parts]
+    bool failed = false;
+    // Who wants it. Either keeps it in its slot.
+    bool leased = false;
+    bool guessed = false;
+    uint64_t guessed_bytes = 0;
+    bool announced = false;  // its gate and up, to the layer at hand
+
+    bool has_parts(int count) const;
+    bool pinned() const { return loading || leased || guessed; }
+  };
+
+  struct Piece final : WholeRead {
+    void end(int failure) override { store->on_piece_end(*this, failure); }
+    ExpertStore* store = nullptr;
+    int expert = 0;
+    int part = 0;
+    uint64_t bytes = 0;
+  };
+
+  // These four take the lock; the rest need it held.
+  bool next_arrivals(ExpertArrivals& arrivals);
+  void end_leases();
+  void on_piece_end(Piece& piece, int failure);
+  void quieten();
+
+  bool start_loading(int expert);
+  void submit_piece(int expert, uint64_t most_bytes);
+  bool feed_disk(const std::vector<int>& experts, size_t& cursor, uint64_t piece_bytes, uint64_t depth_bytes);
+  void feed_disk();
+  void settle(int expert);
+  void drop_guesses();
+  void announce_arrivals();
+  ExpertWeights weights_of(int expert) const;
+
+  std::vector<std::filesystem::path> paths_;
+  std::vector<int> first_expert_;  // [layers + 1]: experts are numbered across all layers
+  DecayedFrequency policy_;
+  ExpertSlots slots_;
+  std::vector<Entry> entries_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable progress_;
+  ExpertCounts counts_;
+  int step_tokens_ = 1;
+
+  // The layer at hand.
+  int layer_ = 0;
+  std::vector<int> awaited_;  // leased, and not yet handed over whole
+  std::vector<int> missing_;  // those that had to be read, in the order of reading
+  size_t next_missing_ = 0;
+  uint64_t unused_bytes_ = 0;  // of the missing ones that have a slot and are still leased
+  std::vector<int> gate_up_;   // the latest arrivals, numbered within the layer
+  std::vector<int> down_;
+  std::vector<ExpertWeights> table_;
+  std::string failure_;
+
+  std::vector<int> guesses_;
+  size_t next_guess_ = 0;
+
+  std::array<Piece, read_queue_depth> pieces_;
+  std::vector<Piece*> idle_pieces_;
+  uint64_t bytes_out_ = 0;
+  double busy_since_s_ = 0;
+  std::unique_ptr<Reader> reader_;  // last, so that its threads end first
+};
+
+}  // namespace sluice

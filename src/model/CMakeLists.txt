@@ -1,0 +1,1 @@
+sluice_layer(model USES sluice_experts)

@@ -1,0 +1,62 @@
+// A model as a list of blocks and the places of their weights. It is made from headers alone.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "experts/catalogue.h"
+#include "model/blocks/attention.h"
+#include "model/blocks/dense_mlp.h"
+#include "model/blocks/routed_experts.h"
+
+namespace sluice {
+
+// A block reads the residual stream and adds to it. Each kind has `phase`, `add_needs` and `run`.
+using Block = std::variant<Attention, DenseMlp, RoutedExperts>;
+
+struct Embedding {
+  Weight table;
+  float scale = 1;
+};
+
+struct Head {
+  RmsNorm norm;
+  Weight matrix;
+  float scale = 1;
+};
+
+struct ModelSize {
+  uint64_t parameters = 0;
+  uint64_t active_parameters = 0;  // all but the experts that a token is not routed to
+  uint64_t dense_bytes = 0;
+  uint64_t expert_bytes = 0;
+  int experts = 0;
+  // What one decoded token reads of each.
+  uint64_t dense_bytes_per_token = 0;
+  uint64_t expert_bytes_per_token = 0;
+};
+
+struct Model {
+  // A family fills these.
+  Embedding embedding;
+  std::vector<Block> blocks;
+  Head head;
+
+  // The loader fills these.
+  std::string architecture;
+  int width = 0;
+  int vocabulary = 0;
+  int context = 0;  // the most tokens that it was trained for
+  std::vector<WeightSource> weights;
+  ExpertCatalogue experts;
+
+  void add(const Block& block) { blocks.push_back(block); }
+  Needs needs() const;
+  ModelSize size() const;
+};
+
+// Chooses the family, and checks every tensor that it needs against the settings.
+Model describe_model(const Checkpoint& checkpoint);
+
+}  // namespace sluice
