@@ -20,9 +20,7 @@ include(cmake/Layers.cmake)
 
 # In dependency order: a layer includes only those before it.
 foreach(layer base format text backend cpu cuda experts model engine hub app)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 
 if(SLUICE_TESTS)

@@ -5,6 +5,10 @@
 
 namespace sluice {
 
+void add_run_command(Command& program);
+void add_plan_command(Command& program);
+void add_score_command(Command& program);
+void add_bench_command(Command& program);
 void add_tokenize_command(Command& program);
 void add_template_command(Command& program);
 void add_pull_command(Command& program);

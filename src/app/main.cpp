@@ -1,7 +1,11 @@
 #include "app/commands.h"
 
 int main(int argc, char** argv) {
-  return sluice::run_command_line(argc, argv, []([[maybe_unused]] sluice::Command& program) {
+  return sluice::run_command_line(argc, argv, [](sluice::Command& program) {
+    sluice::add_run_command(program);
+    sluice::add_plan_command(program);
+    sluice::add_score_command(program);
+    sluice::add_bench_command(program);
     sluice::add_tokenize_command(program);
     sluice::add_template_command(program);
     sluice::add_pull_command(program);

@@ -2,6 +2,7 @@
 #include <sys/auxv.h>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/error.h"
 #include "cpu/cpu_backend.h"

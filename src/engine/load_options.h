@@ -15,7 +15,8 @@ struct LoadOptions {
   std::optional<int> threads;
   std::optional<int> context;
   std::optional<int> chunk;
-  int sequences = 1;  // in one step
+  int least_context = 0;  // that the caller knows it will need
+  int sequences = 1;      // in one step
 };
 
 }  // namespace sluice

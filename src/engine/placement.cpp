@@ -39,13 +39,13 @@ Budget host_budget(const LoadOptions& options) {
   // The desktop and the kernel go on needing some.
   const uint64_t safe_bytes = free_bytes - std::clamp(free_bytes / 10, std::min(32 * mib, free_bytes), 4 * gib);
   if (options.memory_bytes && *options.memory_bytes <= free_bytes) {
-    return {*options.memory_bytes, "--memory is", options.context, options.chunk};
+    return {*options.memory_bytes, "--memory is", options.context, options.chunk, options.least_context};
   }
   if (options.memory_bytes) {
     note("--memory is {}, but only {} is free. Using {}.", format_size(*options.memory_bytes), format_size(free_bytes),
          format_size(safe_bytes));
   }
-  return {safe_bytes, "the memory that is free allows", options.context, options.chunk};
+  return {safe_bytes, "the memory that is free allows", options.context, options.chunk, options.least_context};
 }
 
 // All that is not weights, context or scratch. The estimate keeps plans the same from run to run; the measurement
@@ -105,7 +105,7 @@ Placement place_on_gpu(const Model& model, const LoadOptions& options, int index
                          .model_context = model.context,
                          .sequences = options.sequences,
                          .scratch_bytes = scratch_bytes},
-                        {backend->free_bytes(), source, options.context, options.chunk});
+                        {backend->free_bytes(), source, options.context, options.chunk, options.least_context});
   if (!plan.refusal.empty()) {
     plan.refusal = "on the GPU, " + plan.refusal + " With --device cpu, experts stream from disk.";
   }

@@ -26,6 +26,7 @@ struct Budget {
   std::string source;  // ends the sentence "...but", as "--memory is" does
   std::optional<int> context;
   std::optional<int> chunk;
+  int least_context = 0;
 };
 
 struct Plan {

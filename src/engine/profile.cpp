@@ -35,13 +35,17 @@ Json Profile::to_json() const {
 }
 
 std::string Profile::summary() const {
-  const auto percent = [&](double seconds) { return 100 * seconds / std::max(wall_s(), 1e-9); };
   std::string line = fmt::format("{} prompt tokens in {:.2f} s, {} generated", prompt_tokens - cached_tokens, prefill_s,
                                  completion_tokens);
   if (forwards > 1) {
     line += fmt::format(" at {:.1f}/s", (forwards - 1) / decode_s);
   }
-  line += fmt::format(" | {:.2f} s: disk wait {:.0f}%, experts {:.0f}%, attention {:.0f}%, head {:.0f}%, other {:.0f}%",
+  return line + " | " + breakdown();
+}
+
+std::string Profile::breakdown() const {
+  const auto percent = [&](double seconds) { return 100 * seconds / std::max(wall_s(), 1e-9); };
+  std::string line = fmt::format("{:.2f} s: disk wait {:.0f}%, experts {:.0f}%, attention {:.0f}%, head {:.0f}%, other {:.0f}%",
                       wall_s(), percent(phases[Phase::expert_wait]), percent(phases[Phase::expert_matmul]),
                       percent(phases[Phase::attention]), percent(phases[Phase::lm_head]), percent(other_s()));
   if (experts.misses > 0) {

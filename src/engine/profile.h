@@ -25,8 +25,9 @@ struct Profile {
   double other_s() const;
 
   Json to_json() const;
-  // One line for people.
+  // One line for people, and the part of it on where the time went.
   std::string summary() const;
+  std::string breakdown() const;
 };
 
 }  // namespace sluice

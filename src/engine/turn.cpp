@@ -59,15 +59,15 @@ int keep_shared_prefix(Sequence& sequence, std::span<const Token> prompt) {
 
 }  // namespace
 
-void check_length(const Model& model, const Plan& plan, size_t tokens, int room) {
-  if (tokens + room <= static_cast<size_t>(plan.context)) {
+void check_length(const Model& model, int context, size_t tokens, int room) {
+  if (tokens + room <= static_cast<size_t>(context)) {
     return;
   }
   if (tokens + room > static_cast<size_t>(model.context)) {
     fail("the text has {} tokens, but this model's context is {}. Shorten it.", tokens, model.context);
   }
   fail("the text has {} tokens, but the context is {}. Shorten it, or give --context {} or more and the memory for it.",
-       tokens, plan.context, tokens + room);
+       tokens, context, tokens + room);
 }
 
 bool prefill(Engine& engine, Sequence& sequence, std::span<const Token> tokens, FunctionRef<bool(int done)> go_on) {
@@ -88,7 +88,7 @@ Turn take_turn(Engine& engine, const Tokenizer& tokenizer, Sequence& sequence, s
   if (prompt.empty()) {
     fail<UsageError>("the prompt is empty. Give it some text.");
   }
-  check_length(engine.model(), engine.plan(), prompt.size(), 1);
+  check_length(engine.model(), engine.plan().context, prompt.size(), 1);
   const size_t most_tokens = std::min<size_t>(options.max_tokens.value_or(INT32_MAX), engine.plan().context - prompt.size());
   const auto cancelled = [&] { return events.is_cancelled && events.is_cancelled(); };
   Turn turn;

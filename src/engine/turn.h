@@ -46,7 +46,7 @@ bool prefill(Engine& engine, Sequence& sequence, std::span<const Token> tokens, 
 // [i] is the log-probability of tokens[i + 1].
 std::vector<float> score_tokens(Engine& engine, std::span<const Token> tokens);
 
-// Fails, with the remedy, unless `tokens` and `room` more fit the plan's context. Needs no weights.
-void check_length(const Model& model, const Plan& plan, size_t tokens, int room);
+// Fails, with the remedy, unless `tokens` and `room` more fit `context`. Needs no weights.
+void check_length(const Model& model, int context, size_t tokens, int room);
 
 }  // namespace sluice

@@ -1,0 +1,24 @@
+#include "app/load_flags.h"
+
+#include "app/model_argument.h"
+
+namespace sluice {
+
+void add_load_flags(Command& command, LoadFlags& flags) {
+  LoadOptions& options = flags.options;
+  command.argument("MODEL", flags.model, "A GGUF file, a Hugging Face folder, or org/repo[:Q4_K_M] to download");
+  command.flag("--json", flags.json, "Print one JSON value");
+  command.group("Loading");
+  command.size_option("--memory", options.memory_bytes,
+                      "The most memory that the whole process takes (default: nine tenths of what is free)");
+  command.size_option("--gpu-memory", options.gpu_memory_bytes, "The same on the GPU (default: what is free)");
+  command.option("--device", options.device, "auto, cpu or cuda[:N] (default: a GPU if the model fits in it)");
+  command.option("--threads", options.threads, 1, 512, "CPU threads (default: one for each usable core)");
+  command.option("--context", options.context, 2, 1 << 24,
+                 "The most tokens in a conversation (default: the model's, as far as memory allows)");
+  command.option("--chunk", options.chunk, 1, 1 << 14, "Prefill tokens at a time (default: up to 2048)");
+  command.option("--isa", options.isa, "avx512, avx2, neon or scalar (default: the best that this processor has)");
+  command.group("Options");
+}
+
+}  // namespace sluice

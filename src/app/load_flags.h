@@ -1,0 +1,20 @@
+// The arguments that every command which loads a model shares.
+#pragma once
+
+#include <string>
+
+#include "app/command.h"
+#include "engine/load_options.h"
+
+namespace sluice {
+
+struct LoadFlags {
+  std::string model;
+  LoadOptions options;
+  bool json = false;
+};
+
+// Declares MODEL, so it comes before a command's other arguments.
+void add_load_flags(Command& command, LoadFlags& flags);
+
+}  // namespace sluice

@@ -1,0 +1,102 @@
+// sluice plan: what would go where, and how fast it would run.
+#include <nlohmann/json.hpp>
+
+#include "app/commands.h"
+#include "app/load_flags.h"
+#include "app/model_argument.h"
+#include "app/terminal.h"
+#include "base/error.h"
+#include "engine/forecast.h"
+
+namespace sluice {
+namespace {
+
+std::string format_count(uint64_t count) {
+  return count >= 995'000'000 ? fmt::format("{:.1f}B", count / 1e9) : fmt::format("{:.3g}M", count / 1e6);
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json to_json(const Model& model, const Placement& placement, const std::optional<Forecast>& outlook) {
+  const ModelSize size = model.size();
+  const Plan& plan = placement.plan;
+  return {{"architecture", model.architecture},
+          {"parameters", size.parameters},
+          {"active_parameters", size.active_parameters},
+          {"device", placement.backend->description()},
+          {"minimum_memory_bytes", plan.minimum_bytes},
+          {"memory_bytes", plan.budget_bytes},
+          {"dense_bytes", size.dense_bytes},
+          {"expert_bytes", size.expert_bytes},
+          {"experts", size.experts},
+          {"bytes_per_token", size.dense_bytes_per_token + size.expert_bytes_per_token},
+          {"context_bytes_per_token", model.needs().page_bytes / page_tokens},
+          {"refusal", outlook ? Json() : Json(plan.refusal)},
+          {"context", outlook ? Json(plan.context) : Json()},
+          {"chunk", outlook ? Json(plan.chunk) : Json()},
+          {"expert_cache_bytes", outlook ? Json(outlook->expert_cache_bytes) : Json()},
+          {"predicted_decode_tokens_per_s", outlook ? or_null(outlook->decode_tokens_per_s) : Json()}};
+}
+
+void print_row(std::string_view label, const std::string& text) { fmt::print("{:<9}{}\n", label, text); }
+
+void print_outlook(const Model& model, const Plan& plan, const Forecast& outlook) {
+  const ModelSize size = model.size();
+  if (size.experts > 0) {
+    const std::string where = outlook.cached_share < 1
+                                  ? fmt::format("{:.0f}% in a cache of {}, the rest from disk",
+                                                100 * outlook.cached_share, format_size(outlook.expert_cache_bytes))
+                                  : "all in memory";
+    print_row("experts", fmt::format("{} in {}; {}", format_size(size.expert_bytes), size.experts, where));
+  }
+  print_row("context", fmt::format("{} tokens at {} each; prefill in chunks of {}", plan.context,
+                                   format_size(model.needs().page_bytes / page_tokens), plan.chunk));
+  std::string speed = fmt::format("memory reads {:.1f} GB/s", outlook.memory_bytes_per_s / 1e9);
+  if (outlook.disk_bytes_per_s) {
+    speed += fmt::format(", the disk {:.2f} GB/s; more where some experts are favoured", *outlook.disk_bytes_per_s / 1e9);
+  }
+  print_row("decode", outlook.decode_tokens_per_s
+                          ? fmt::format("about {:.3g} tokens/s ({})", *outlook.decode_tokens_per_s, speed)
+                          : fmt::format("up to {} from disk for each token",
+                                        format_size((1 - outlook.cached_share) * size.expert_bytes_per_token)));
+}
+
+void plan(const LoadFlags& flags) {
+  const Checkpoint checkpoint(resolve_model(flags.model, ModelFiles::without_weights));
+  const Model model = describe_model(checkpoint);
+  const Placement placement = choose_placement(model, flags.options);
+  const Plan& plan = placement.plan;
+  std::optional<Forecast> outlook;
+  if (plan.refusal.empty()) {
+    outlook = forecast(checkpoint, model, placement);
+  }
+  if (flags.json) {
+    return print_json(to_json(model, placement, outlook));
+  }
+  const ModelSize size = model.size();
+  print_row("model", fmt::format("{}, {} parameters, {} active", model.architecture, format_count(size.parameters),
+                                 format_count(size.active_parameters)));
+  print_row("device", placement.backend->description());
+  print_row("memory", fmt::format("{}, of which it needs at least {}", format_size(plan.budget_bytes),
+                                  format_size(plan.minimum_bytes)));
+  print_row("dense", fmt::format("{}, always in memory", format_size(size.dense_bytes)));
+  if (outlook) {
+    print_outlook(model, plan, *outlook);
+  } else {
+    print_row("refused", plan.refusal);
+  }
+}
+
+}  // namespace
+
+void add_plan_command(Command& program) {
+  Command command = program.subcommand("plan", "Show what would go where and how fast it would run, without loading");
+  auto& flags = command.state<LoadFlags>();
+  add_load_flags(command, flags);
+  command.action([&flags] { plan(flags); });
+}
+
+}  // namespace sluice

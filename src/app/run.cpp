@@ -1,0 +1,149 @@
+// sluice run: answers a prompt, or chats.
+#include <unistd.h>
+
+#include <charconv>
+#include <random>
+
+#include <nlohmann/json.hpp>
+
+#include "app/chat.h"
+#include "app/commands.h"
+#include "app/load_flags.h"
+#include "app/model_argument.h"
+#include "app/terminal.h"
+#include "app/text_input.h"
+
+namespace sluice {
+namespace {
+
+struct RunFlags {
+  LoadFlags load;
+  std::optional<std::string> prompt;
+  std::optional<std::string> system;
+  bool raw = false;
+  std::optional<int> max_tokens;
+  std::optional<int> top_k;
+  std::optional<float> temperature;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;
+  std::optional<float> frequency_penalty;
+  std::optional<float> presence_penalty;
+  std::optional<uint64_t> seed;
+  std::vector<std::string> stop_strings;
+  std::vector<std::string> logit_biases;
+};
+
+std::pair<int32_t, float> parse_logit_bias(std::string_view text) {
+  std::pair<int32_t, float> bias;
+  const char* end = text.data() + text.size();
+  const auto token = std::from_chars(text.data(), end, bias.first);
+  if (token.ec == std::errc() && token.ptr + 1 < end && *token.ptr == '=') {
+    const auto value = std::from_chars(token.ptr + (token.ptr[1] == '+' ? 2 : 1), end, bias.second);
+    if (value.ec == std::errc() && value.ptr == end && bias.second <= 1e6F) {
+      return bias;
+    }
+  }
+  fail<UsageError>("'{}' is not a logit bias. Write TOKEN=BIAS, such as 42=1.5, or 42=-inf to ban a token.", text);
+}
+
+TurnOptions turn_options(const RunFlags& flags, const Metadata& config) {
+  SamplingOptions sampling = SamplingOptions::of_model(config);
+  // Asking for a filter is asking to sample, even from a model whose default is not to.
+  const bool filtered = flags.top_k || flags.top_p || flags.min_p;
+  sampling.temperature = flags.temperature.value_or(filtered && sampling.temperature == 0 ? 1 : sampling.temperature);
+  sampling.top_k = flags.top_k.value_or(sampling.top_k);
+  sampling.top_p = flags.top_p.value_or(sampling.top_p);
+  sampling.min_p = flags.min_p.value_or(sampling.min_p);
+  sampling.repetition_penalty = flags.repetition_penalty.value_or(sampling.repetition_penalty);
+  sampling.frequency_penalty = flags.frequency_penalty.value_or(0);
+  sampling.presence_penalty = flags.presence_penalty.value_or(0);
+  sampling.seed = flags.seed ? *flags.seed : std::random_device()();
+  std::ranges::transform(flags.logit_biases, std::back_inserter(sampling.logit_bias), parse_logit_bias);
+  return {sampling, flags.max_tokens, flags.stop_strings, !flags.raw};
+}
+
+ChatTemplate find_template(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
+  std::optional<ChatTemplate> found = ChatTemplate::find(checkpoint, tokenizer);
+  if (!found) {
+    fail("{} has no chat template, so it cannot chat. Add --raw to have it continue a text.", checkpoint.path().string());
+  }
+  return *found;
+}
+
+std::vector<Token> encode_prompt(const RunFlags& flags, const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
+  const std::string text = flags.prompt.value_or("-") == "-" ? read_text("-") : *flags.prompt;
+  if (text.empty()) {
+    fail<UsageError>("the prompt is empty. Give one after MODEL, or on standard input.");
+  }
+  if (flags.raw) {
+    std::vector<Token> tokens = tokenizer.encode(text, ControlTokens::read);
+    tokenizer.add_start_token(tokens);
+    return tokens;
+  }
+  Json conversation = new_conversation(flags.system);
+  add_message(conversation, "user", text);
+  return find_template(checkpoint, tokenizer).encode(conversation, tokenizer);
+}
+
+void answer(const RunFlags& flags, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer,
+            const TurnOptions& options) {
+  const std::vector<Token> prompt = encode_prompt(flags, checkpoint, tokenizer);
+  Engine engine(checkpoint, model, place_for_text(model, flags.load.options, prompt.size(), 1));
+  Sequence sequence = engine.new_sequence();
+  const Turn turn = take_turn(engine, tokenizer, sequence, prompt, options, flags.load.json ? TurnEvents{} : streaming_events());
+  if (!flags.load.json) {
+    return print_turn_end(turn, engine.plan());
+  }
+  print_json({{"text", turn.text},
+              {"tokens", turn.tokens},
+              {"logprobs", turn.logprobs},
+              {"finish_reason", turn.finish_reason == FinishReason::stop ? "stop" : "length"},
+              {"profile", turn.profile.to_json()}});
+}
+
+void run(const RunFlags& flags) {
+  const bool chats = !flags.prompt && isatty(STDIN_FILENO) != 0;
+  if (chats && (flags.raw || flags.load.json)) {
+    fail<UsageError>("--raw and --json need a prompt. Give one after MODEL, or - to read standard input.");
+  }
+  if (flags.raw && flags.system) {
+    fail<UsageError>("--system needs the chat template, which --raw skips. Leave out one of them.");
+  }
+  const Checkpoint checkpoint(resolve_model(flags.load.model));
+  const Model model = describe_model(checkpoint);
+  const TurnOptions options = turn_options(flags, checkpoint.config());
+  const Tokenizer tokenizer(checkpoint);
+  if (!chats) {
+    return answer(flags, checkpoint, model, tokenizer, options);
+  }
+  const ChatTemplate chat_template = find_template(checkpoint, tokenizer);
+  Engine engine(checkpoint, model, choose_placement(model, flags.load.options));
+  chat(engine, tokenizer, chat_template, flags.system, options);
+}
+
+}  // namespace
+
+void add_run_command(Command& program) {
+  Command command = program.subcommand("run", "Answer a prompt, or chat at the terminal");
+  auto& flags = command.state<RunFlags>();
+  add_load_flags(command, flags.load);
+  command.argument("PROMPT", flags.prompt, "The question; - reads standard input; none starts a chat");
+  command.flag("--raw", flags.raw, "Continue PROMPT as it is, with no chat template; control tokens in it are read");
+  command.group("Sampling (defaults come from the model's own files)");
+  command.option("--system", flags.system, "The system message");
+  command.option("--max-tokens", flags.max_tokens, 1, INT32_MAX, "The longest answer (default: to the context's end)");
+  command.option("--temperature", flags.temperature, 0, 100, "0 always takes the likeliest token");
+  command.option("--top-k", flags.top_k, 0, INT32_MAX, "Draw from this many likeliest tokens; 0 for all");
+  command.option("--top-p", flags.top_p, 0, 1, "Draw from the likeliest tokens that add up to this probability");
+  command.option("--min-p", flags.min_p, 0, 1, "Draw from tokens with at least this share of the best one's probability");
+  command.option("--repetition-penalty", flags.repetition_penalty, 0.01F, 100, "Divides the logits of tokens already seen");
+  command.option("--frequency-penalty", flags.frequency_penalty, -2, 2, "Lowers a logit for each use in the answer");
+  command.option("--presence-penalty", flags.presence_penalty, -2, 2, "Lowers a logit once it is used in the answer");
+  command.option("--logit-bias", flags.logit_biases, "TOKEN=BIAS, added to that token id's logit; may be repeated");
+  command.option("--seed", flags.seed, "Makes sampling repeatable (default: random)");
+  command.option("--stop", flags.stop_strings, "End the answer before this text; may be repeated");
+  command.action([&flags] { run(flags); });
+}
+
+}  // namespace sluice

@@ -1,0 +1,83 @@
+// sluice score: the log-probability of each token of a text.
+#include <cmath>
+#include <numeric>
+
+#include <nlohmann/json.hpp>
+
+#include "app/commands.h"
+#include "app/load_flags.h"
+#include "app/model_argument.h"
+#include "app/terminal.h"
+#include "app/text_input.h"
+#include "base/error.h"
+
+namespace sluice {
+namespace {
+
+struct ScoreFlags {
+  LoadFlags load;
+  std::string file;
+  bool ids = false;
+};
+
+std::vector<Token> parse_ids(const std::string& text, const std::string& source, int vocabulary) {
+  const Json list = parse_json(text, source);
+  if (!list.is_array()) {
+    fail("{} is not a JSON list. With --ids, give token ids as in [1, 2, 3].", source);
+  }
+  std::vector<Token> tokens;
+  for (const Json& id : list) {
+    if (!id.is_number_unsigned() || id.get<uint64_t>() >= static_cast<uint64_t>(vocabulary)) {
+      fail("item {} of {} is {:.40}, but this model's token ids are whole numbers from 0 to {}. Correct it.",
+           tokens.size(), source, format_json(id), vocabulary - 1);
+    }
+    tokens.push_back(id.get<Token>());
+  }
+  return tokens;
+}
+
+std::vector<Token> read_tokens(const ScoreFlags& flags, const Checkpoint& checkpoint, const Model& model) {
+  const std::string source = flags.file == "-" ? "standard input" : flags.file;
+  const std::string text = read_text(flags.file);
+  std::vector<Token> tokens;
+  if (flags.ids) {
+    tokens = parse_ids(text, source, model.vocabulary);
+  } else {
+    const Tokenizer tokenizer(checkpoint);
+    tokens = tokenizer.encode(text, ControlTokens::as_text);
+    tokenizer.add_start_token(tokens);
+  }
+  if (tokens.size() < 2) {
+    fail("{} has fewer than two tokens, so none follows another. Give a longer text.", source);
+  }
+  return tokens;
+}
+
+void score(const ScoreFlags& flags) {
+  const Checkpoint checkpoint(resolve_model(flags.load.model));
+  const Model model = describe_model(checkpoint);
+  const std::vector<Token> tokens = read_tokens(flags, checkpoint, model);
+  Engine engine(checkpoint, model, place_for_text(model, flags.load.options, tokens.size(), 0));
+  const std::vector<float> logprobs = score_tokens(engine, tokens);
+  const double perplexity = std::exp(-std::accumulate(logprobs.begin(), logprobs.end(), 0.0) / logprobs.size());
+  if (flags.load.json) {
+    return print_json({{"tokens", tokens}, {"logprobs", logprobs}, {"perplexity", perplexity}});
+  }
+  for (size_t i = 0; i < logprobs.size(); ++i) {
+    fmt::print("{}\t{:.5f}\n", tokens[i + 1], logprobs[i]);
+  }
+  fmt::print("perplexity {:.4f} over {} tokens\n", perplexity, logprobs.size());
+}
+
+}  // namespace
+
+void add_score_command(Command& program) {
+  Command command = program.subcommand("score", "Print the log-probability of each token of a text");
+  auto& flags = command.state<ScoreFlags>();
+  add_load_flags(command, flags.load);
+  command.argument("FILE", flags.file, "The text; - reads standard input");
+  command.flag("--ids", flags.ids, "FILE is a JSON list of token ids");
+  command.action([&flags] { score(flags); });
+}
+
+}  // namespace sluice

@@ -1,0 +1,85 @@
+#include "app/terminal.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace sluice {
+namespace {
+
+void erase_progress() {
+  if (isatty(STDERR_FILENO) != 0) {
+    std::fputs("\r\033[K", stderr);
+  }
+}
+
+// A model's text must not steer the terminal that shows it.
+std::string without_controls(std::string_view text) {
+  std::string shown;
+  for (const char letter : text) {
+    const bool control = static_cast<unsigned char>(letter) < ' ' && letter != '\n' && letter != '\t';
+    shown += control ? (letter == '\r' ? "" : "\uFFFD") : std::string(1, letter);
+  }
+  return shown;
+}
+
+void write_out(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail("cannot write to standard output: {}. Check that its disk has room.", describe_errno(errno));
+  }
+}
+
+}  // namespace
+
+void print_json(const Json& value) { write_out(format_json(value) + '\n'); }
+
+TurnEvents streaming_events() {
+  const auto on_prefill = [](int done, int total) {
+    if (isatty(STDERR_FILENO) != 0) {
+      std::fputs(fmt::format("\r\033[Kreading the prompt: {} of {} tokens", done, total).c_str(), stderr);
+    }
+  };
+  const auto on_text = [started = false](std::string_view text) mutable {
+    if (!std::exchange(started, true)) {
+      erase_progress();
+    }
+    write_out(isatty(STDOUT_FILENO) != 0 ? without_controls(text) : text);
+  };
+  return {on_prefill, on_text};
+}
+
+void print_turn_end(const Turn& turn, const Plan& plan) {
+  if (turn.text.empty()) {
+    erase_progress();
+  }
+  if (!turn.text.ends_with('\n')) {
+    write_out("\n");
+  }
+  if (turn.finish_reason == FinishReason::length &&
+      turn.profile.prompt_tokens + turn.profile.completion_tokens == plan.context) {
+    note("the answer was cut off, as the context of {} tokens is full. Raise --context or --memory.", plan.context);
+  }
+  note("{}", turn.profile.summary());
+}
+
+// The handler does nothing. The kernel removes it when it runs, and that is the note: no flag has to be shared.
+InterruptWatch::InterruptWatch() {
+  struct sigaction action {};
+  action.sa_handler = [](int) {};
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+}
+
+InterruptWatch::~InterruptWatch() { std::signal(SIGINT, SIG_DFL); }
+
+bool InterruptWatch::interrupted() {
+  struct sigaction action {};
+  sigaction(SIGINT, nullptr, &action);
+  return action.sa_handler == SIG_DFL;
+}
+
+}  // namespace sluice

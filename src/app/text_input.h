@@ -1,0 +1,17 @@
+// A text for a model: reading it, and planning room for it.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "engine/placement.h"
+
+namespace sluice {
+
+// A file, or "-" for standard input, without its byte order mark. At most 16 MiB, which is past any context.
+std::string read_text(const std::filesystem::path& path);
+
+// A placement whose context holds `tokens` and `room` more, or an error before any weight is read.
+Placement place_for_text(const Model& model, LoadOptions options, size_t tokens, int room);
+
+}  // namespace sluice
