@@ -23,6 +23,8 @@ foreach(layer base format text backend cpu cuda experts model engine hub app)
   add_subdirectory(src/${layer})
 endforeach()
 
+add_subdirectory(bench)
+
 if(SLUICE_TESTS)
   enable_testing()
   add_subdirectory(tests)

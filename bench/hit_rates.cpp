@@ -1,0 +1,160 @@
+// Replays a routing trace against LRU, decayed frequency and Belady's optimum, and prints their hit rates as JSON.
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <numeric>
+#include <sstream>
+#include <vector>
+
+#include "base/error.h"
+#include "experts/decayed_frequency.h"
+
+namespace sluice {
+namespace {
+
+// The experts that one layer needs for one token. All are cached together, as leases are.
+struct Demand {
+  std::vector<int> experts;  // numbered across all layers
+  bool starts_token = false;
+};
+
+struct Trace {
+  std::vector<uint64_t> expert_bytes;  // [all experts]
+  std::vector<Demand> demands;
+  int tokens = 0;
+};
+
+// The format is that of `sluice bench --trace`.
+Trace read_trace(const std::string& path, int layer_experts) {
+  std::ifstream file(path);
+  std::string line;
+  if (!std::getline(file, line)) {
+    fail("cannot read {}. Write a trace with `sluice bench --trace`.", path);
+  }
+  Trace trace;
+  std::istringstream sizes(line);
+  for (uint64_t bytes = 0; sizes >> bytes;) {
+    trace.expert_bytes.insert(trace.expert_bytes.end(), layer_experts, bytes);
+  }
+  for (bool starts_token = true; std::getline(file, line); starts_token = line.empty()) {
+    std::istringstream numbers(line);
+    if (int layer = 0; numbers >> layer) {
+      Demand& demand = trace.demands.emplace_back(Demand{{}, starts_token});
+      trace.tokens += starts_token ? 1 : 0;
+      for (int index = 0; numbers >> index;) {
+        if (index < 0 || index >= layer_experts || layer < 0 || layer >= std::ssize(trace.expert_bytes) / layer_experts) {
+          fail("{} names expert {} of layer {}, which does not exist. Check --experts.", path, index, layer);
+        }
+        demand.experts.push_back(layer * layer_experts + index);
+      }
+    }
+  }
+  return trace;
+}
+
+// Each policy is told of every demand before it is served, and says which of two experts to evict sooner.
+struct LeastRecentlyUsed {
+  void see(const Demand& demand) {
+    for (const int expert : demand.experts) {
+      last_use[expert] = ++clock;
+    }
+  }
+  bool sooner(int a, int b) const { return last_use[a] < last_use[b]; }
+
+  std::vector<uint64_t> last_use;
+  uint64_t clock = 0;
+};
+
+struct Decayed {
+  void see(const Demand& demand) {
+    if (demand.starts_token) {
+      policy.begin_step(1);
+    }
+    for (const int expert : demand.experts) {
+      policy.record(expert);
+    }
+  }
+  bool sooner(int a, int b) const { return policy.colder(a, b); }
+
+  DecayedFrequency policy;
+};
+
+struct Belady {
+  explicit Belady(const Trace& trace) : uses(trace.expert_bytes.size(), {SIZE_MAX}) {
+    for (size_t index = trace.demands.size(); index-- > 0;) {
+      for (const int expert : trace.demands[index].experts) {
+        uses[expert].push_back(index);
+      }
+    }
+  }
+  void see(const Demand& demand) {
+    for (const int expert : demand.experts) {
+      uses[expert].pop_back();
+    }
+  }
+  bool sooner(int a, int b) const { return uses[a].back() > uses[b].back(); }
+
+  std::vector<std::vector<size_t>> uses;  // [experts]: the demands to come, the next one last
+};
+
+// From a cold start.
+template <class Policy>
+std::string replay(const Trace& trace, uint64_t capacity_bytes, Policy policy) {
+  std::vector<int> cached;
+  uint64_t cached_bytes = 0;
+  double uses = 0;
+  double misses = 0;
+  double missed_bytes = 0;
+  for (const Demand& demand : trace.demands) {
+    policy.see(demand);
+    // This demand's experts go to the front, where the search for a victim does not look.
+    auto pinned = std::ranges::partition(cached, [&](int expert) { return std::ranges::count(demand.experts, expert) > 0; }).begin() - cached.begin();
+    for (const int expert : demand.experts) {
+      ++uses;
+      if (std::count(cached.begin(), cached.begin() + pinned, expert) == 0) {
+        ++misses;
+        missed_bytes += trace.expert_bytes[expert];
+        cached_bytes += trace.expert_bytes[expert];
+        cached.insert(cached.begin() + pinned++, expert);
+      }
+    }
+    while (cached_bytes > capacity_bytes && pinned < std::ssize(cached)) {
+      const auto victim = std::min_element(cached.begin() + pinned, cached.end(), [&](int a, int b) { return policy.sooner(a, b); });
+      cached_bytes -= trace.expert_bytes[*victim];
+      cached.erase(victim);
+    }
+  }
+  return fmt::format(R"({{"hit_rate": {:.4f}, "missed_bytes_per_token": {:.0f}}})", 1 - misses / uses, missed_bytes / trace.tokens);
+}
+
+void report(const std::vector<std::string>& arguments) {
+  std::map<std::string, double> flags{{"--half-life", DecayedFrequency::default_half_life_tokens}};
+  for (size_t i = 2; i + 1 < arguments.size(); i += 2) {
+    flags[arguments[i]] = std::stod(arguments[i + 1]);
+  }
+  if (flags["--experts"] < 1 || (flags["--share"] > 0) == (flags["--bytes"] > 0)) {
+    fail("usage: hit_rates TRACE --experts PER_LAYER (--share X | --bytes N) [--half-life TOKENS]");
+  }
+  const Trace trace = read_trace(arguments[1], static_cast<int>(flags["--experts"]));
+  const auto experts = static_cast<int>(trace.expert_bytes.size());
+  const double all_bytes = std::accumulate(trace.expert_bytes.begin(), trace.expert_bytes.end(), 0.0);
+  const auto capacity_bytes = static_cast<uint64_t>(flags["--bytes"] + flags["--share"] * all_bytes);
+  fmt::print("{{\"lru\": {}, \"decayed\": {}, \"belady\": {}}}\n",
+             replay(trace, capacity_bytes, LeastRecentlyUsed{std::vector<uint64_t>(experts)}),
+             replay(trace, capacity_bytes, Decayed{DecayedFrequency(experts, flags["--half-life"])}),
+             replay(trace, capacity_bytes, Belady(trace)));
+}
+
+}  // namespace
+}  // namespace sluice
+
+int main(int argc, char** argv) {
+  try {
+    sluice::report({argv, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "hit_rates: " << error.what() << '\n';
+    return 1;
+  }
+}
