@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <array>
+#include <span>
 
 namespace sluice::jinja {
 namespace {
@@ -45,8 +46,14 @@ std::string raised(int32_t character, Case wanted) {
     return to_utf8(utf8proc_totitle(character));
   }
   std::string result;
-  for (int index = 0; index < count; ++index) {
-    result += to_utf8(wanted == Case::upper || index == 0 ? utf8proc_toupper(folded[index]) : folded[index]);
+  bool past_first_letter = false;
+  for (const int32_t part : std::span(folded).first(count)) {
+    if (wanted == Case::title && past_first_letter) {
+      result += to_utf8(part == U'ι' ? U'\u0345' : part);  // folding made a full iota of a subscript one
+    } else {
+      result += to_utf8(utf8proc_toupper(part));
+    }
+    past_first_letter = past_first_letter || is_cased(part);
   }
   return result;
 }

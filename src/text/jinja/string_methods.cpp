@@ -121,7 +121,7 @@ Value partition(Budget& budget, const String& self, const Arguments& arguments) 
 }
 
 Value splitlines(Budget& budget, const String& self, const Arguments& arguments) {
-  return split_lines(budget, self, arguments.bind({{"keepends", false}})[0].truthy());
+  return split_lines(budget, self, arguments.bind({{"keepends", false}})[0].require_integer() != 0);
 }
 
 // Markup escapes what is put into it.
