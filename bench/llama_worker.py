@@ -15,7 +15,6 @@ import llama_cpp as llama  # type: ignore[import-not-found]
 import numpy as np
 
 BATCH_TOKENS = 512
-WARM_UP_TOKENS = 64
 
 
 class Context:
@@ -78,7 +77,7 @@ def speed(prefill: list[int], decode: list[int], warm: bool, limit_s: float, **l
     context = Context(tokens=max(len(prefill), len(decode)), **loading)
     if warm:
         # The model is mapped, so its first use pays for page faults.
-        context.feed(max(prefill, decode, key=len)[:WARM_UP_TOKENS])
+        context.feed(max(prefill, decode, key=len)[:BATCH_TOKENS])
     parts = {"prefill": (prefill, BATCH_TOKENS), "decode": (decode, 1)}
     return {name: timed(context, tokens, step, limit_s) for name, (tokens, step) in parts.items() if tokens}
 

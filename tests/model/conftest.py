@@ -1,6 +1,7 @@
 """The back ends that this machine has, and the tiny models, each made once."""
 
 import functools
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -38,6 +39,13 @@ def tiny(tmp_path_factory):
     return make
 
 
+def is_unavailable(backend, refusal):
+    if backend != "cuda":
+        return "this processor" in refusal
+    # Where there is a driver, a refusal that speaks of the GPU is a fault.
+    return "built without CUDA" in refusal or ("GPU" in refusal and not Path("/dev/nvidiactl").exists())
+
+
 @pytest.fixture(scope="session")
 def scorer_for(sluice, tiny):
     """A back end's Scorer. Skips where Sluice says that the hardware is missing; any other refusal fails."""
@@ -48,7 +56,7 @@ def scorer_for(sluice, tiny):
 
     def find(backend):
         result = trial(backend)
-        if result.returncode == 1 and ("GPU" if backend == "cuda" else "this processor") in result.stderr:
+        if result.returncode != 0 and is_unavailable(backend, result.stderr):
             pytest.skip(result.stderr.strip())
         assert result.returncode == 0, result.stderr
         return Scorer(sluice, backend)

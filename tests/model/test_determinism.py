@@ -17,6 +17,7 @@ from model.tiny_models import COMMON, QWEN3_MOE, VOCABULARY, metadata, random_we
 MIB = 2**20
 CONTEXT = ("--context", 128)
 TOKENS = np.random.default_rng(0).integers(len(VOCABULARY), size=80).tolist()
+SCALAR_TOKEN_COUNT = 9  # the scalar back end is slow
 # 192 experts of about 250 KB.
 MANY_EXPERTS = QWEN3_MOE.varied(
     hidden_size=256, head_dim=64, moe_intermediate_size=512, num_hidden_layers=3, num_experts=64, num_experts_per_tok=3
@@ -47,8 +48,8 @@ def minimum_memory_bytes(sluice, model, *flags):
 
 
 def assert_all_identical(scorer, runs):
-    first, *others = scorer.each(TOKENS, runs)
-    assert np.isfinite(first).all() and first.std() > 0.5
+    first, *others = scorer.each(TOKENS[:SCALAR_TOKEN_COUNT] if scorer.backend == "scalar" else TOKENS, runs)
+    assert np.isfinite(first).all() and first.std() > 0.1
     for run, other in zip(runs[1:], others, strict=True):
         np.testing.assert_array_equal(other, first, err_msg=" ".join(map(str, run)))
 

@@ -34,6 +34,11 @@ CASES = {name: (WIDE, [name]) for name in TYPES} | {
 }
 
 
+def tolerance_for(scorer, case):
+    """The scalar back end rounds no activations."""
+    return reference.TOLERANCE if scorer.backend == "scalar" else FLOAT_TOLERANCES.get(case, TOLERANCE)
+
+
 def retyped_tensors(model, type_names):
     random = np.random.default_rng(0)
     types = itertools.cycle(TensorType[name] for name in type_names)
@@ -70,7 +75,7 @@ def typed(tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_gguf_type_agrees_with_transformers(scorer, typed, case):
     path, tokens, expected = typed(case)
-    scorer.check([path], tokens, expected, FLOAT_TOLERANCES.get(case, TOLERANCE))
+    scorer.check([path], tokens, expected, tolerance_for(scorer, case))
 
 
 @pytest.fixture(scope="module", params=["F16", "BF16"])
@@ -79,14 +84,14 @@ def half_folder(request, tmp_path_factory):
     model = build(QWEN3_MOE)
     for parameter in model.parameters():
         parameter.data = parameter.data.to({"F16": torch.float16, "BF16": torch.bfloat16}[request.param])
-    folder = save_folder(model, tmp_path_factory.mktemp(request.param))
+    folder = save_folder(model, tmp_path_factory.mktemp("half") / request.param)
     tokens = reference.decisive_tokens(model.float(), MARGIN / 2)
-    return folder, tokens, reference.logprobs(model, tokens), FLOAT_TOLERANCES[request.param]
+    return folder, tokens, reference.logprobs(model, tokens), request.param
 
 
 def test_safetensors_type_agrees_with_transformers(scorer, half_folder):
-    folder, tokens, expected, tolerance = half_folder
-    scorer.check([folder], tokens, expected, tolerance)
+    folder, tokens, expected, case = half_folder
+    scorer.check([folder], tokens, expected, tolerance_for(scorer, case))
 
 
 @pytest.fixture(scope="module")
@@ -101,4 +106,4 @@ def quantised_by_llama_cpp(llama_tool, tmp_path_factory):
 
 def test_file_from_llama_quantize_agrees_with_transformers(scorer, quantised_by_llama_cpp):
     path, tokens, expected = quantised_by_llama_cpp
-    scorer.check([path], tokens, expected, TOLERANCE)
+    scorer.check([path], tokens, expected, tolerance_for(scorer, "Q4_K_M"))
