@@ -8,15 +8,15 @@ Row = dict[str, Any]
 # By a row's JSON field: the column's heading and its numbers' format.
 COLUMNS = {
     "part": ("Part", ""),
+    "trace": ("Trace", ""),
     "tokens": ("Tokens", ","),
     "sluice_tokens_per_s": ("Sluice, tokens/s", ",.2f"),
     "peer_tokens_per_s": ("llama.cpp, tokens/s", ",.2f"),
+    "sluice_perplexity": ("Sluice, perplexity", ".4f"),
+    "peer_perplexity": ("llama.cpp, perplexity", ".4f"),
     "ratio": ("Ratio", ".3f"),
     "limit_tokens_per_s": ("Limit, tokens/s", ",.2f"),
     "share_of_limit": ("Share of the limit", ".0%"),
-    "sluice_perplexity": ("Sluice, perplexity", ".4f"),
-    "peer_perplexity": ("llama.cpp, perplexity", ".4f"),
-    "trace": ("Trace", ""),
     "share_cached": ("Experts cached", ".1%"),
     "lru": ("LRU", ".3f"),
     "decayed": ("Decayed frequency", ".3f"),

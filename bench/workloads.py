@@ -180,8 +180,12 @@ def disk_prefill(equipment: Equipment, trial: Trial, memory_bytes: int) -> tuple
     run = max(turns.sluice, key=lambda turn: turn["prefill"]["expert_reads"])
     reads, experts = run["prefill"]["expert_reads"], run["experts"]
     row = turns.row("prefill") | {"expert_reads": reads, "experts": experts, "peer_held_by": turns.peer_held_by}
-    verdict = "no more than one each" if reads <= experts else "SOME WERE READ TWICE"
-    return row, f"Sluice's prefill made {reads:,} reads of the model's {experts:,} experts: {verdict}."
+    # A prompt of hundreds of tokens uses nearly every expert, so repeated reads would soon pass their number.
+    verdict = "no more reads than experts" if reads <= experts else "SOME WERE READ TWICE"
+    return row, (
+        f"Sluice's prefill made {reads:,} reads of the model's {experts:,} experts ({verdict}), "
+        f"{run['prefill']['disk_bytes'] / run['expert_bytes']:.1%} of their bytes."
+    )
 
 
 def disk(equipment: Equipment) -> Result:

@@ -37,7 +37,7 @@ def test_real_model_agrees_with_transformers(request, sluice, all_torch_threads,
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     tokens = tokenizer.encode(SAMPLE.read_text(encoding="utf-8"), add_special_tokens=False)[:TOKEN_COUNT]
     assert len(tokens) == TOKEN_COUNT
-    text = tokenizer.decode(tokens)
+    text = tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
     assert all(part in text for part in ("def ", "вода", "水")), "the tokens must reach the code and other scripts"
 
     answer = json.loads(sluice("score", folder, "-", "--ids", "--json", stdin=json.dumps(tokens)).stdout)
