@@ -40,7 +40,7 @@ struct Result {
 
 std::vector<Token> choose_tokens(const BenchFlags& flags, const Checkpoint& checkpoint, const Model& model, size_t count) {
   if (flags.text) {
-    std::vector<Token> tokens = Tokenizer(checkpoint).encode(read_text(*flags.text), ControlTokens::as_text);
+    std::vector<Token> tokens = Tokenizer(checkpoint).encode(read_text(*flags.text, flags.load.options), ControlTokens::as_text);
     if (tokens.size() < count) {
       fail("{} has {} tokens, but this run needs {}. Give a longer text, or smaller counts.", *flags.text, tokens.size(),
            count);

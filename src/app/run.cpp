@@ -72,7 +72,7 @@ ChatTemplate find_template(const Checkpoint& checkpoint, const Tokenizer& tokeni
 }
 
 std::vector<Token> encode_prompt(const RunFlags& flags, const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
-  const std::string text = flags.prompt.value_or("-") == "-" ? read_text("-") : *flags.prompt;
+  const std::string text = flags.prompt.value_or("-") == "-" ? read_text("-", flags.load.options) : *flags.prompt;
   if (text.empty()) {
     fail<UsageError>("the prompt is empty. Give one after MODEL, or on standard input.");
   }

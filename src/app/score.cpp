@@ -38,7 +38,7 @@ std::vector<Token> parse_ids(const std::string& text, const std::string& source,
 
 std::vector<Token> read_tokens(const ScoreFlags& flags, const Checkpoint& checkpoint, const Model& model) {
   const std::string source = flags.file == "-" ? "standard input" : flags.file;
-  const std::string text = read_text(flags.file);
+  const std::string text = read_text(flags.file, flags.load.options);
   std::vector<Token> tokens;
   if (flags.ids) {
     tokens = parse_ids(text, source, model.vocabulary);

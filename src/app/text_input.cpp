@@ -1,14 +1,26 @@
 #include "app/text_input.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/machine.h"
 #include "engine/turn.h"
 
 namespace sluice {
 
-std::string read_text(const std::filesystem::path& path) {
+std::string read_text(const std::filesystem::path& path, const LoadOptions& options) {
+  // The worst text, one endless word, takes about 50 bytes for each of its own while it is tokenized.
+  constexpr uint64_t working_factor = 64;
+  const uint64_t budget_bytes = options.memory_bytes.value_or(available_memory_bytes());
+  const uint64_t room_bytes = std::max(budget_bytes - std::min(budget_bytes, resident_bytes()), 4 * mib);
   std::string text = read_whole_file(path, 16 * mib);
+  const std::string name = path == "-" ? "standard input" : path.string();
+  if (text.size() * working_factor > room_bytes) {
+    fail("{} holds {} of text, more than can be tokenized in {}. Shorten it, or raise --memory.", name,
+         format_size(text.size()), format_size(budget_bytes));
+  }
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail("{} is saved as UTF-16. Save it as UTF-8.", path == "-" ? "standard input" : path.string());
+    fail("{} is saved as UTF-16. Save it as UTF-8.", name);
   }
   return text.starts_with("\xEF\xBB\xBF") ? text.erase(0, 3) : text;
 }

@@ -8,8 +8,9 @@
 
 namespace sluice {
 
-// A file, or "-" for standard input, without its byte order mark. At most 16 MiB, which is past any context.
-std::string read_text(const std::filesystem::path& path);
+// A file, or "-" for standard input, without its byte order mark. At most 16 MiB, which is past any context, and at
+// most what can be tokenized within the memory that `options` allow.
+std::string read_text(const std::filesystem::path& path, const LoadOptions& options);
 
 // A placement whose context holds `tokens` and `room` more, or an error before any weight is read.
 Placement place_for_text(const Model& model, LoadOptions options, size_t tokens, int room);

@@ -25,7 +25,7 @@ class Answer {
     if (std::ranges::binary_search(tokenizer_.stop_tokens(), choice.token)) {
       return false;
     }
-    std::string_view piece = tokenizer_.piece(choice.token);
+    std::string_view piece = tokenizer_.is_control(choice.token) ? "" : tokenizer_.piece(choice.token);
     if (std::exchange(drops_space_, false) && piece.starts_with(' ')) {
       piece.remove_prefix(1);
     }

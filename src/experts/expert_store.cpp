@@ -18,10 +18,6 @@ constexpr uint64_t guess_piece_bytes = 512 * kib;
 constexpr uint64_t guess_depth_bytes = 1 * mib;
 constexpr int sure_guess_tokens = 32;
 
-// Reading stays at most this far ahead of compute. A prefill's experts then pass through a few cold slots, and do not
-// flush the ones that decode needs.
-constexpr uint64_t lead_bytes = 128 * mib;
-
 std::vector<int> first_experts(const ExpertCatalogue& catalogue) {
   std::vector<int> firsts{0};
   for (const std::vector<StoredExpert>& layer : catalogue) {
@@ -124,7 +120,7 @@ ExpertLeases ExpertStore::acquire(int layer, std::span<const int32_t> routed) {
       awaited_.push_back(expert);
       if (!present) {
         missing_.push_back(expert);
-        unused_bytes_ += entry.loading ? room_for(*entry.stored) : 0;
+        reading_ahead_ += entry.loading ? 1 : 0;
       }
     }
   }
@@ -142,9 +138,7 @@ void ExpertStore::prefetch(int layer, std::span<const int32_t> guessed) {
   const std::scoped_lock lock(mutex_);
   drop_guesses();
   const int first = first_expert_[layer];
-  const uint64_t most =
-      std::min<uint64_t>(slots_.capacity_for(first) / 4, lead_bytes / room_for(*entries_[first].stored));
-  for (size_t i = 0; i < guessed.size() && guesses_.size() < most; ++i) {
+  for (size_t i = 0; i < guessed.size() && std::ssize(guesses_) < lead_of(first); ++i) {
     const int expert = first + guessed[i];
     if (slots_.memory_of(expert) == nullptr && !entries_[expert].pinned()) {
       entries_[expert].guessed = true;
@@ -179,16 +173,23 @@ void ExpertStore::settle(int expert) {
   }
 }
 
+// How many experts reading may be ahead of compute. A prefill's experts then pass through a few cold slots, and do not
+// flush the ones that decode needs.
+int ExpertStore::lead_of(int expert) const {
+  const auto enough = static_cast<int>(std::max<uint64_t>(4, 96 * mib / room_for(*entries_[expert].stored)));
+  return std::clamp(slots_.capacity_for(expert) / 6, 2, enough);
+}
+
 bool ExpertStore::start_loading(int expert) {
   Entry& entry = entries_[expert];
-  if ((entry.leased && unused_bytes_ >= lead_bytes) ||
+  if ((entry.leased && reading_ahead_ >= lead_of(expert)) ||
       !slots_.claim(expert, [&](int other) { return entries_[other].pinned(); })) {
     return false;
   }
   entry.loading = true;
   entry.next_part = 0;
   entry.next_offset = 0;
-  unused_bytes_ += entry.leased ? room_for(*entry.stored) : 0;
+  reading_ahead_ += entry.leased ? 1 : 0;
   ++counts_.reads;
   return true;
 }
@@ -305,7 +306,7 @@ bool ExpertStore::next_arrivals(ExpertArrivals& arrivals) {
     const int expert = first_expert_[layer_] + index;
     entries_[expert].leased = false;
     if (const auto read = std::ranges::find(missing_, expert); read != missing_.end()) {
-      unused_bytes_ -= room_for(*entries_[expert].stored);
+      --reading_ahead_;
       next_missing_ -= read < missing_.begin() + static_cast<ptrdiff_t>(next_missing_) ? 1 : 0;
       missing_.erase(read);
     }
@@ -341,7 +342,7 @@ void ExpertStore::end_leases() {
   down_.clear();
   missing_.clear();
   next_missing_ = 0;
-  unused_bytes_ = 0;
+  reading_ahead_ = 0;
   failure_.clear();
 }
 

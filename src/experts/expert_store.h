@@ -102,6 +102,7 @@ class ExpertStore {
   void on_piece_end(Piece& piece, int failure);
   void quieten();
 
+  int lead_of(int expert) const;
   bool start_loading(int expert);
   void submit_piece(int expert, uint64_t most_bytes);
   bool feed_disk(const std::vector<int>& experts, size_t& cursor, uint64_t piece_bytes, uint64_t depth_bytes);
@@ -127,7 +128,7 @@ class ExpertStore {
   std::vector<int> awaited_;  // leased, and not yet handed over whole
   std::vector<int> missing_;  // those that had to be read, in the order of reading
   size_t next_missing_ = 0;
-  uint64_t unused_bytes_ = 0;  // of the missing ones that have a slot and are still leased
+  int reading_ahead_ = 0;  // missing ones that have a slot and are still leased
   std::vector<int> gate_up_;   // the latest arrivals, numbered within the layer
   std::vector<int> down_;
   std::vector<ExpertWeights> table_;

@@ -1,0 +1,73 @@
+#include "engine/plan.h"
+
+#include <random>
+
+#include <gmock/gmock.h>
+
+#include "backend/operations.h"
+#include "support/error_message.h"
+
+namespace sluice {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+constexpr auto scratch_bytes = [](int chunk, int context) { return 100 * kib * chunk + 16 * context; };
+
+Demand large_model() {
+  return {.program_bytes = 64 * mib,
+          .weight_bytes = 1 * gib,
+          .experts = {32 * mib, 16 * gib},
+          .page_bytes = 6 * mib,
+          .model_context = 40'000,
+          .scratch_bytes = scratch_bytes};
+}
+
+TEST(Plan, FullContextLargestStepAndLeastCacheFitAnyAcceptedBudget) {
+  std::mt19937 random(11);
+  int accepted = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    Demand demand = large_model();
+    demand.sequences = static_cast<int>(1 + random() % 3);
+    Budget budget{.bytes = 1 * gib + random() % (4 * gib), .least_context = static_cast<int>(random() % 3000)};
+    budget.context = random() % 3 == 0 ? std::optional<int>(3000 + random() % 30'000) : std::nullopt;
+    budget.chunk = random() % 3 == 0 ? std::optional<int>(3 + random() % 4096) : std::nullopt;
+    const Plan plan = make_plan(demand, budget);
+    ASSERT_EQ(plan.refusal.empty(), plan.minimum_bytes <= budget.bytes);
+    if (plan.refusal.empty()) {
+      ++accepted;
+      ASSERT_LE(demand.program_bytes + demand.weight_bytes + plan.shared_bytes, budget.bytes);
+      ASSERT_LE(plan.pages * demand.page_bytes + scratch_bytes(plan.chunk, plan.context) + demand.experts.least_bytes,
+                plan.shared_bytes);
+      ASSERT_GE(plan.pages * page_tokens, plan.context * demand.sequences);
+      ASSERT_GE(plan.context, budget.least_context);
+      ASSERT_EQ(plan.chunk, budget.chunk.value_or(plan.chunk));
+    }
+  }
+  EXPECT_GT(accepted, 500);
+}
+
+TEST(Plan, AmpleMemoryGivesTheModelsWholeContext) {
+  EXPECT_EQ(make_plan(large_model(), {.bytes = 64 * gib}).context, 40'000);
+}
+
+TEST(Plan, StatedMinimumIsAccepted) {
+  const Plan refused = make_plan(large_model(), {.bytes = 100 * mib, .source = "--memory is"});
+  EXPECT_THAT(refused.refusal, AllOf(HasSubstr("needs at least 1.14 GiB"), HasSubstr("--memory is 100 MiB"),
+                                     HasSubstr(fmt::format("Give it {}M", refused.minimum_bytes / mib))));
+  EXPECT_EQ(make_plan(large_model(), {.bytes = refused.minimum_bytes}).refusal, "");
+}
+
+TEST(Plan, SuggestedContextIsAccepted) {
+  EXPECT_THAT(make_plan(large_model(), {.bytes = 2 * gib, .context = 32'768}).refusal, HasSubstr("Try --context 9856."));
+  EXPECT_EQ(make_plan(large_model(), {.bytes = 2 * gib, .context = 9856}).refusal, "");
+}
+
+TEST(Plan, ContextPastTheModelsIsRefused) {
+  EXPECT_THAT(testing::error_message([] { make_plan(large_model(), {.bytes = 64 * gib, .context = 40'001}); }),
+              HasSubstr("trained for 40000"));
+}
+
+}  // namespace
+}  // namespace sluice

@@ -1,0 +1,54 @@
+#include "engine/sequence_cache.h"
+
+#include <random>
+#include <set>
+
+#include <gmock/gmock.h>
+
+#include "backend/operations.h"
+#include "support/error_message.h"
+
+namespace sluice {
+namespace {
+
+TEST(SequenceCache, NoPageHasTwoOwnersAndFreedPagesAreReusedFirst) {
+  SequenceCache cache(1000);
+  std::vector<Sequence> sequences;
+  sequences.reserve(4);
+  while (sequences.size() < 4) {
+    sequences.emplace_back(cache);
+  }
+  std::mt19937 random(5);
+  size_t most_in_use = 0;
+  for (int round = 0; round < 500; ++round) {
+    Sequence& sequence = sequences[random() % sequences.size()];
+    sequence.truncate(static_cast<int>(random() % 600));
+    const std::vector<int32_t> tokens(random() % 200);
+    sequence.make_room(static_cast<int>(tokens.size()));
+    sequence.append(tokens);
+    std::set<int32_t> owned;
+    for (const Sequence& each : sequences) {
+      ASSERT_EQ(each.pages().size(), (each.size() + page_tokens - 1) / page_tokens);
+      for (const int32_t page : each.pages()) {
+        ASSERT_TRUE(owned.insert(page).second);
+      }
+    }
+    most_in_use = std::max(most_in_use, owned.size());
+    ASSERT_EQ(cache.pages_touched(), most_in_use);
+  }
+}
+
+TEST(SequenceCache, FullCacheRefusesUntilASequenceEnds) {
+  SequenceCache cache(2);
+  Sequence second(cache);
+  {
+    Sequence first(cache);
+    first.make_room(2 * page_tokens);
+    EXPECT_THAT(testing::error_message([&] { second.make_room(1); }), ::testing::HasSubstr("attention memory is full"));
+  }
+  second.make_room(1);
+  EXPECT_EQ(second.pages().size(), 1);
+}
+
+}  // namespace
+}  // namespace sluice

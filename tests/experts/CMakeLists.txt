@@ -1,0 +1,1 @@
+sluice_tests(experts sluice_experts)

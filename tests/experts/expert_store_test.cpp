@@ -1,0 +1,258 @@
+#include "experts/expert_store.h"
+
+#include <cerrno>
+#include <cstring>
+#include <numeric>
+#include <set>
+
+#include <gmock/gmock.h>
+
+#include "experts/scripted_reader.h"
+#include "support/error_message.h"
+#include "support/temporary_folder.h"
+
+namespace sluice {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using testing::error_message;
+using testing::ScriptedReader;
+
+constexpr int layers = 4;
+constexpr int layer_experts = 16;
+
+// Stacked experts of two sizes, at odd offsets, in a file that ends with the last of them.
+class ExpertStoreTest : public ::testing::Test {
+ protected:
+  ExpertStoreTest() { make(8, layer_experts); }
+
+  void make(int rows, int experts) {
+    store.reset();
+    catalogue.assign(layers, std::vector<StoredExpert>(experts));
+    uint64_t offset = 1234;
+    for (int layer = 0; layer < layers; ++layer) {
+      for (int part = 0; part < 3; ++part) {
+        for (StoredExpert& expert : catalogue[layer]) {
+          expert[part] = {{part == 2 && layer % 2 == 1 ? TensorType::f32 : TensorType::f16, rows, 600}, 0, offset};
+          offset += expert[part].shape.bytes();
+        }
+      }
+    }
+    contents.resize(offset);
+    for (size_t i = 0; i + 8 <= contents.size(); i += 8) {
+      const uint64_t word = i * 0x9E3779B97F4A7C15;
+      std::memcpy(&contents[i], &word, 8);
+    }
+    auto reader = std::make_unique<ScriptedReader>(contents, 1);
+    disk = reader.get();
+    open(std::move(reader));
+  }
+
+  void open(std::unique_ptr<Reader> reader) {
+    store = std::make_unique<ExpertStore>(catalogue, std::vector<std::filesystem::path>{"model.gguf"}, std::move(reader));
+    cache_share(1);
+  }
+
+  void cache_share(double share) {
+    const CacheBounds bounds = ExpertSlots::bounds(catalogue);
+    store->resize(bounds.least_bytes + static_cast<uint64_t>(share * (bounds.most_bytes - bounds.least_bytes)));
+  }
+
+  bool holds(const std::byte* memory, const StoredMatrix& stored) const {
+    return std::memcmp(memory, contents.data() + stored.offset, stored.shape.bytes()) == 0;
+  }
+
+  // Plays the back end, and checks all that an ExpertFeed promises.
+  void consume(ExpertLeases& leases, int layer, const std::vector<int32_t>& routed) {
+    std::multiset<int> started;
+    std::multiset<int> finished;
+    for (ExpertArrivals arrivals; leases.next(arrivals);) {
+      for (const int index : arrivals.gate_up) {
+        started.insert(index);
+        EXPECT_TRUE(holds(leases.table()[index].gate, catalogue[layer][index][0]));
+        EXPECT_TRUE(holds(leases.table()[index].up, catalogue[layer][index][1]));
+      }
+      for (const int index : arrivals.down) {
+        finished.insert(index);
+        EXPECT_TRUE(started.contains(index));
+        EXPECT_TRUE(holds(leases.table()[index].gate, catalogue[layer][index][0]));
+        EXPECT_TRUE(holds(leases.table()[index].down, catalogue[layer][index][2]));
+      }
+    }
+    const std::set<int> distinct(routed.begin(), routed.end());
+    EXPECT_TRUE(std::ranges::equal(started, distinct) && std::ranges::equal(finished, distinct));
+  }
+
+  ExpertCounts use(int layer, const std::vector<int32_t>& routed) {
+    const ExpertCounts before = store->counts();
+    ExpertLeases leases = store->acquire(layer, routed);
+    consume(leases, layer, routed);
+    return store->counts() - before;
+  }
+
+  std::vector<int32_t> every_expert() const {
+    std::vector<int32_t> all(catalogue[0].size());
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+
+  // Random routing, guesses and cache sizes. Returns how many layers failed.
+  int churn(unsigned seed, int steps) {
+    std::mt19937 random(seed);
+    const auto some = [&] {
+      std::vector<int32_t> experts(1 + random() % 12);
+      std::ranges::generate(experts, [&] { return static_cast<int32_t>(random() % catalogue[0].size()); });
+      return experts;
+    };
+    int failures = 0;
+    for (int step = 0; step < steps; ++step) {
+      if (random() % 4 == 0) {
+        cache_share(static_cast<double>(random() % 5) / 6);
+      }
+      store->begin_step(random() % 2 == 0 ? 1 : 100);
+      for (int layer = 0; layer < layers; ++layer) {
+        const std::vector<int32_t> routed = some();
+        ExpertLeases leases = store->acquire(layer, routed);
+        store->prefetch((layer + 1) % layers, some());
+        failures += error_message([&] { consume(leases, layer, routed); }) != "(no error)" ? 1 : 0;
+      }
+    }
+    return failures;
+  }
+
+  ExpertCatalogue catalogue;
+  std::vector<std::byte> contents;
+  ScriptedReader* disk = nullptr;
+  std::unique_ptr<ExpertStore> store;
+};
+
+TEST_F(ExpertStoreTest, LeasedExpertIsNeverEvicted) {
+  cache_share(0);
+  use(0, {0, 1, 2, 3});
+  // These four fill their arena, and are colder than the twelve that want their slots.
+  std::vector<int32_t> routed = every_expert();
+  for (int32_t index = 4; index < layer_experts; ++index) {
+    routed.insert(routed.end(), 5, index);
+  }
+  const ExpertCounts counts = use(0, routed);
+  EXPECT_EQ(counts.hits, 4);
+  EXPECT_EQ(counts.reads, 12);
+}
+
+TEST_F(ExpertStoreTest, EveryExpertArrivesWholeWhateverTheOrderOfReads) { EXPECT_EQ(churn(1, 300), 0); }
+
+TEST_F(ExpertStoreTest, LargeExpertsArriveWholeInSeveralPieces) {
+  make(1000, 6);
+  EXPECT_EQ(churn(2, 12), 0);
+}
+
+TEST_F(ExpertStoreTest, PrefillReadsEachExpertOnceInFileOrder) {
+  cache_share(0);
+  store->begin_step(512);
+  std::vector<int32_t> routed = every_expert();
+  std::ranges::reverse(routed);
+  EXPECT_EQ(use(0, routed).reads, layer_experts);
+  const std::vector<uint64_t> offsets = disk->offsets();
+  ASSERT_EQ(offsets.size(), 3 * layer_experts);
+  for (size_t i = 3; i < offsets.size(); ++i) {
+    EXPECT_GT(offsets[i], offsets[i - 3]);
+  }
+}
+
+TEST_F(ExpertStoreTest, PresentExpertsAreHandedOverWhileOthersLoad) {
+  use(0, {7});
+  disk->hold(true);
+  ExpertLeases leases = store->acquire(0, std::vector{3, 7});
+  ExpertArrivals arrivals;
+  ASSERT_TRUE(leases.next(arrivals));
+  EXPECT_THAT(std::vector(arrivals.down.begin(), arrivals.down.end()), ElementsAre(7));
+  disk->hold(false);
+}
+
+TEST_F(ExpertStoreTest, GuessWaitsUntilTheDiskIsIdle) {
+  make(1000, 6);
+  disk->hold(true);
+  ExpertLeases leases = store->acquire(0, std::vector{1});
+  store->prefetch(1, std::vector{2});
+  EXPECT_EQ(store->counts().reads, 1);
+  disk->hold(false);
+  consume(leases, 0, {1});
+  EXPECT_EQ(store->counts().reads, 2);
+}
+
+TEST_F(ExpertStoreTest, RightGuessIsReadOnceAndWrongGuessCountsAsWaste) {
+  store->prefetch(1, std::vector{2, 9});
+  const ExpertCounts counts = use(1, {2});
+  EXPECT_EQ(counts.reads, 0);
+  EXPECT_EQ(counts.misses, 1);
+  EXPECT_GE(counts.wasted_bytes, bytes_of(catalogue[1][9]));
+  EXPECT_LE(counts.wasted_bytes, room_for(catalogue[1][9]));
+}
+
+TEST_F(ExpertStoreTest, ShrinkingKeepsTheHottestExperts) {
+  use(0, every_expert());
+  use(0, {12, 13, 14, 15});
+  cache_share(0);
+  EXPECT_EQ(use(0, {12, 13, 14, 15}).hits, 4);
+}
+
+TEST_F(ExpertStoreTest, PrefillDoesNotFlushWhatDecodeNeeds) {
+  cache_share(0.25);
+  for (int token = 0; token < 40; ++token) {
+    store->begin_step(1);
+    use(0, {5, 6});
+  }
+  store->begin_step(2000);
+  use(0, every_expert());
+  use(2, every_expert());
+  store->begin_step(1);
+  EXPECT_EQ(use(0, {5, 6}).hits, 2);
+}
+
+TEST_F(ExpertStoreTest, ShortAndInterruptedReadsAreRetried) {
+  disk->set_script([](const Read&, int64_t count, std::mt19937& random) -> int64_t {
+    const std::array<int64_t, 5> results{-EINTR, -EAGAIN, static_cast<int64_t>(1 + random() % count), count, count};
+    return results[random() % results.size()];
+  });
+  EXPECT_EQ(churn(3, 100), 0);
+}
+
+TEST_F(ExpertStoreTest, FailedReadNamesTheFileAndLeavesNoHalfExpert) {
+  disk->set_script([&](const Read& read, int64_t count, std::mt19937&) {
+    return read.offset >= catalogue[0][0][2].offset ? -EIO : count;
+  });
+  EXPECT_THAT(error_message([&] { use(0, {4, 5}); }), HasSubstr("model.gguf: Input/output error"));
+  disk->set_script({});
+  EXPECT_EQ(use(0, {4, 5}).misses, 2);
+}
+
+TEST_F(ExpertStoreTest, StoreOutlivesFailuresAtAnyMoment) {
+  disk->set_script([](const Read&, int64_t count, std::mt19937& random) { return random() % 25 == 0 ? -EIO : count; });
+  EXPECT_GT(churn(4, 300), 0);
+  disk->set_script({});
+  cache_share(0.5);
+  EXPECT_EQ(churn(5, 30), 0);
+}
+
+TEST_F(ExpertStoreTest, EveryReaderGivesTheSameExpertsAndNoticesTruncation) {
+  const testing::TemporaryFolder folder;
+  for (const std::string_view kind : {"best", "uring", "threads"}) {
+    SCOPED_TRACE(kind);
+    const auto path = folder.write("model.gguf", {reinterpret_cast<const char*>(contents.data()), contents.size()});
+    std::vector<File> files;
+    files.emplace_back(path);
+    std::unique_ptr<Reader> reader = kind == "best" ? open_reader(files, false) : nullptr;
+    reader = kind == "uring" ? open_uring_reader(files) : std::move(reader);
+    open(reader ? std::move(reader) : open_thread_reader(std::move(files), true));
+    use(layers - 1, {layer_experts - 1});
+    EXPECT_EQ(churn(6, 20), 0);
+    cache_share(0);
+    std::filesystem::resize_file(path, catalogue[layers - 1][8][2].offset + 100);
+    EXPECT_THAT(error_message([&] { use(layers - 1, every_expert()); }), HasSubstr("cut short while in use"));
+    use(0, every_expert());
+  }
+}
+
+}  // namespace
+}  // namespace sluice
