@@ -34,8 +34,8 @@ struct Avx2 : X86 {
   template <int max_code>
   SLUICE_INLINE static Partial accumulate(Partial partial, Ints weights, Ints activations) {
     partial += pairs<max_code>(weights, activations);
-    // Pins the sum here. Left free, the compiler reorders the additions into a tree and runs out of registers.
-    asm volatile("" : "+x"(partial));
+    // Left free, the compiler reorders the additions into a tree and runs out of registers.
+    hold(partial);
     return partial;
   }
 
@@ -44,8 +44,18 @@ struct Avx2 : X86 {
   }
 
   template <int max_code>
-  SLUICE_INLINE static I32x8 dot(U8x32 weights, U8x32 activations) {
-    return total(pairs<max_code>(weights, activations));
+  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const int8_t* activations) {
+    Partial p[4];
+    for (int i = 0; i < 4; ++i) {
+      p[i] = pairs<max_code>(weights[i], load<U8x32>(activations + i * group_size));
+    }
+    if constexpr (partial_steps(max_code) >= 4) {
+      return total(fold_pairs(fold_words(p[0], p[1]), fold_words(p[2], p[3])));
+    } else if constexpr (partial_steps(max_code) >= 2) {
+      return fold_pairs(total(fold_words(p[0], p[1])), total(fold_words(p[2], p[3])));
+    } else {
+      return fold_pairs(fold_words(total(p[0]), total(p[1])), fold_words(total(p[2]), total(p[3])));
+    }
   }
 };
 

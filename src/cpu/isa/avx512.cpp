@@ -34,8 +34,12 @@ struct Avx512 : X86 {
   SLUICE_INLINE static Ints total(Partial partial) { return partial; }
 
   template <int max_code>
-  SLUICE_INLINE static I32x8 dot(U8x32 weights, U8x32 activations) {
-    return bits_as<I32x8>(_mm256_dpbusd_epi32(__m256i{}, bits_as<__m256i>(weights), bits_as<__m256i>(activations)));
+  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const int8_t* activations) {
+    const auto dot = [&](int i) __attribute__((always_inline)) {
+      return bits_as<I32x8>(
+          _mm256_dpbusd_epi32(__m256i{}, bits_as<__m256i>(weights[i]), load<__m256i>(activations + i * group_size)));
+    };
+    return fold_pairs(fold_words(dot(0), dot(1)), fold_words(dot(2), dot(3)));
   }
 };
 

@@ -74,11 +74,19 @@ struct Neon {
   SLUICE_INLINE static Ints total(Partial partial) { return partial; }
 
   template <int max_code>
-  SLUICE_INLINE static I32x8 dot(U8x32 weights, U8x32 activations) {
-    const auto w = bits_as<Two<Ints>>(weights);
-    const auto x = bits_as<Two<Ints>>(activations);
-    return bits_as<I32x8>(Two<Ints>{accumulate<max_code>({}, w.low, x.low), accumulate<max_code>({}, w.high, x.high)});
+  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const int8_t* activations) {
+    const auto half = [&](int offset) __attribute__((always_inline)) {
+      int32x4_t dots[4];
+      for (int i = 0; i < 4; ++i) {
+        dots[i] = vdotq_s32(vdupq_n_s32(0), load<int8x16_t>(reinterpret_cast<const int8_t*>(&weights[i]) + offset),
+                            load<int8x16_t>(activations + i * group_size + offset));
+      }
+      return vpaddq_s32(vpaddq_s32(dots[0], dots[1]), vpaddq_s32(dots[2], dots[3]));
+    };
+    return bits_as<I32x8>(Two<int32x4_t>{half(0), half(16)});
   }
+
+  SLUICE_INLINE static void hold(Ints& /*vector*/) {}
 };
 
 }  // namespace

@@ -15,6 +15,27 @@
 namespace sluice::cpu {
 
 struct X86 {
+  template <class Vector>
+  SLUICE_INLINE static void hold(Vector& vector) {
+    asm volatile("" : "+v"(vector));
+  }
+
+  // Two steps of summing four vectors of 32-bit words into one, in which word g of each half is the sum of that half
+  // of vector g. `Lanes` says how to add: a word may be a pair of 16-bit sums.
+  template <class Lanes>
+  SLUICE_INLINE static Lanes fold_words(Lanes a, Lanes b) {
+    const auto x = bits_as<__m256i>(a);
+    const auto y = bits_as<__m256i>(b);
+    return bits_as<Lanes>(_mm256_unpacklo_epi32(x, y)) + bits_as<Lanes>(_mm256_unpackhi_epi32(x, y));
+  }
+
+  template <class Lanes>
+  SLUICE_INLINE static Lanes fold_pairs(Lanes ab, Lanes cd) {
+    const auto x = bits_as<__m256i>(ab);
+    const auto y = bits_as<__m256i>(cd);
+    return bits_as<Lanes>(_mm256_blend_epi32(x, y, 0xCC)) + bits_as<Lanes>(_mm256_alignr_epi8(y, x, 8));
+  }
+
   SLUICE_INLINE static void widen(const Float16* from, F32x8& to) { to = _mm256_cvtph_ps(load<__m128i>(from)); }
 
   SLUICE_INLINE static void widen(const Bfloat16* from, F32x8& to) {

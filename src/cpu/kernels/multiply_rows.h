@@ -15,41 +15,35 @@ SLUICE_INLINE void prefetch_ahead(const void* position) {
   }
 }
 
-// Adds one strip's products to two running sums, which take turns so that neither waits for its last addition.
+// Adds one strip's products to two running sums, so that neither waits long for its last addition.
 template <class Isa, class Unpacker>
 SLUICE_INLINE void add_strip(const Unpacker& weights, const Strip& x, F32x8 (&sums)[2]) {
-  const auto x_scales = load<F32x8>(x.scales);
-  F32x8 factors[2];
-  if constexpr (Unpacker::group_weights == 32) {
-    factors[0] = weights.scales[0] * x_scales;
-    sums[1] += weights.offsets[0] * load<F32x8>(x.sums_of_32);
-  } else {
-    factors[0] = weights.scales[0] * __builtin_shufflevector(x_scales, x_scales, 0, 0, 1, 1, 2, 2, 3, 3);
-    factors[1] = weights.scales[1] * __builtin_shufflevector(x_scales, x_scales, 4, 4, 5, 5, 6, 6, 7, 7);
-    sums[0] += weights.offsets[0] * load<F32x8>(x.sums_of_16);
-    sums[1] += weights.offsets[1] * load<F32x8>(x.sums_of_16 + 8);
-  }
-  // Lanes 0 to 3 of a dot product come from its first 16 codes, and lanes 4 to 7 from the rest. With the factors in
-  // that order too, the cheap shuffle that stays within each half of a vector can spread them.
-  if constexpr (Unpacker::group_weights == 32) {
-    factors[1] = __builtin_shufflevector(factors[0], factors[0], 4, 5, 6, 7, 4, 5, 6, 7);
-    factors[0] = __builtin_shufflevector(factors[0], factors[0], 0, 1, 2, 3, 0, 1, 2, 3);
-  } else {
-    for (F32x8& four : factors) {
-      four = __builtin_shufflevector(four, four, 0, 2, 4, 6, 1, 3, 5, 7);
+  unroll<2>([&]<int half>() __attribute__((always_inline)) {
+    U8x32 codes[4];
+    unroll<4>([&]<int i>() __attribute__((always_inline)) { codes[i] = weights.template codes<4 * half + i>(); });
+    const I32x8 dots = Isa::template dot_four<Unpacker::max_code>(codes, x.codes + 4 * half * group_size);
+    // The factors go into the order of the dot products: the first 16 codes of each group, then the other 16.
+    constexpr int g = 4 * half;
+    if constexpr (Unpacker::group_weights == 32) {
+      const F32x8 factors = weights.scales[0] * load<F32x8>(x.scales);
+      sums[half] += __builtin_convertvector(dots, F32x8) *
+                    __builtin_shufflevector(factors, factors, g, g + 1, g + 2, g + 3, g, g + 1, g + 2, g + 3);
+    } else {
+      const F32x8& scales = weights.scales[half];
+      const auto four = load<F32x4>(x.scales + g);
+      sums[half] += weights.offsets[half] * load<F32x8>(x.sums_of_16 + 8 * half);
+      sums[half] += __builtin_convertvector(dots, F32x8) *
+                    (__builtin_shufflevector(scales, scales, 0, 2, 4, 6, 1, 3, 5, 7) *
+                     __builtin_shufflevector(four, four, 0, 1, 2, 3, 0, 1, 2, 3));
     }
-  }
-  unroll<strip_groups>([&]<int i>() __attribute__((always_inline)) {
-    const I32x8 dots =
-        Isa::template dot<Unpacker::max_code>(weights.template codes<i>(), load<U8x32>(x.codes + i * group_size));
-    constexpr int a = i % 4;
-    const F32x8 factor = __builtin_shufflevector(factors[i / 4], factors[i / 4], a, a, a, a, a + 4, a + 4, a + 4, a + 4);
-    sums[i % 2] += __builtin_convertvector(dots, F32x8) * factor;
   });
+  if constexpr (Unpacker::group_weights == 32) {
+    sums[0] += weights.offsets[0] * load<F32x8>(x.sums_of_32);
+  }
 }
 
 template <class Isa, class Unpacker>
-void multiply_code_rows(const Multiply& job, const Strip* input, float* out) {
+[[gnu::noinline]] void multiply_code_rows(const Multiply& job, const Strip* input, float* out) {
   const uint64_t row_bytes = job.shape.row_bytes();
   const int strips = job.shape.columns / strip_size;
   const uint64_t tail_bytes = row_bytes - uint64_t{Unpacker::bytes} * strips;

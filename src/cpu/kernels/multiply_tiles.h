@@ -62,6 +62,7 @@ SLUICE_INLINE void dot_group(const uint32_t (*codes)[tile_width<Isa>], const Str
     Ints weights[vectors];
     unroll<vectors>([&]<int v>() __attribute__((always_inline)) {
       weights[v] = load<Ints>(codes[first + step] + v * Isa::lanes);
+      Isa::hold(weights[v]);
     });
     unroll<tokens * vectors>([&]<int i>() __attribute__((always_inline)) {
       constexpr int t = i / vectors;

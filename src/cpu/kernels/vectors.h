@@ -5,8 +5,11 @@
 //   tile_vectors            vectors across one tile of weights; code_tokens and float_tokens: tokens down it
 //   unsigned_bytes          whether the dot product takes weight codes above 127; if not, it takes signed ones
 //   widen, narrow           between stored numbers and floats
-//   dot                     32 weight codes by 32 activation codes, summed in fours
-//   Partial, accumulate, total, partial_steps     the same across a tile, in as narrow a form as cannot overflow
+//   dot_four                four groups of weight codes by as many activation codes: lane g sums the first 16 products
+//                           of group g, and lane 4 + g the other 16
+//   Partial, accumulate,    dot products of four codes in each lane, summed for `partial_steps` steps in as narrow a
+//   total                   form as cannot overflow, and then widened
+//   hold                    keeps a vector in its register, where the compiler would load it again for each use
 //
 // Functions here are always inlined or templates on the Isa. Otherwise the linker could hand the copy compiled for one
 // instruction set to a processor that lacks it.
