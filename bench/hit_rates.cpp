@@ -43,7 +43,8 @@ Trace read_trace(const std::string& path, int layer_experts) {
       Demand& demand = trace.demands.emplace_back(Demand{{}, starts_token});
       trace.tokens += starts_token ? 1 : 0;
       for (int index = 0; numbers >> index;) {
-        if (index < 0 || index >= layer_experts || layer < 0 || layer >= std::ssize(trace.expert_bytes) / layer_experts) {
+        if (index < 0 || index >= layer_experts || layer < 0 ||
+            layer >= std::ssize(trace.expert_bytes) / layer_experts) {
           fail("{} names expert {} of layer {}, which does not exist. Check --experts.", path, index, layer);
         }
         demand.experts.push_back(layer * layer_experts + index);
@@ -109,7 +110,10 @@ std::string replay(const Trace& trace, uint64_t capacity_bytes, Policy policy) {
   for (const Demand& demand : trace.demands) {
     policy.see(demand);
     // This demand's experts go to the front, where the search for a victim does not look.
-    auto pinned = std::ranges::partition(cached, [&](int expert) { return std::ranges::count(demand.experts, expert) > 0; }).begin() - cached.begin();
+    auto pinned =
+        std::ranges::partition(cached, [&](int expert) { return std::ranges::count(demand.experts, expert) > 0; })
+            .begin() -
+        cached.begin();
     for (const int expert : demand.experts) {
       ++uses;
       if (std::count(cached.begin(), cached.begin() + pinned, expert) == 0) {
@@ -120,12 +124,14 @@ std::string replay(const Trace& trace, uint64_t capacity_bytes, Policy policy) {
       }
     }
     while (cached_bytes > capacity_bytes && pinned < std::ssize(cached)) {
-      const auto victim = std::min_element(cached.begin() + pinned, cached.end(), [&](int a, int b) { return policy.sooner(a, b); });
+      const auto victim =
+          std::min_element(cached.begin() + pinned, cached.end(), [&](int a, int b) { return policy.sooner(a, b); });
       cached_bytes -= trace.expert_bytes[*victim];
       cached.erase(victim);
     }
   }
-  return fmt::format(R"({{"hit_rate": {:.4f}, "missed_bytes_per_token": {:.0f}}})", 1 - misses / uses, missed_bytes / trace.tokens);
+  return fmt::format(R"({{"hit_rate": {:.4f}, "missed_bytes_per_token": {:.0f}}})", 1 - misses / uses,
+                     missed_bytes / trace.tokens);
 }
 
 void report(const std::vector<std::string>& arguments) {

@@ -38,12 +38,14 @@ struct Result {
   Profile decode;
 };
 
-std::vector<Token> choose_tokens(const BenchFlags& flags, const Checkpoint& checkpoint, const Model& model, size_t count) {
+std::vector<Token> choose_tokens(const BenchFlags& flags, const Checkpoint& checkpoint, const Model& model,
+                                 size_t count) {
   if (flags.text) {
-    std::vector<Token> tokens = Tokenizer(checkpoint).encode(read_text(*flags.text, flags.load.options), ControlTokens::as_text);
+    std::vector<Token> tokens =
+        Tokenizer(checkpoint).encode(read_text(*flags.text, flags.load.options), ControlTokens::as_text);
     if (tokens.size() < count) {
-      fail("{} has {} tokens, but this run needs {}. Give a longer text, or smaller counts.", *flags.text, tokens.size(),
-           count);
+      fail("{} has {} tokens, but this run needs {}. Give a longer text, or smaller counts.", *flags.text,
+           tokens.size(), count);
     }
     return tokens;
   }
@@ -89,7 +91,8 @@ Result measure(const BenchFlags& flags, const Checkpoint& checkpoint, const Mode
       engine.reset();
       engine = std::make_unique<Engine>(checkpoint, model, place_for_text(model, options, longest, 0));
     }
-    result.decode = time_decode(*engine, workload, tokens, resident, flags.trace ? trace_writer(*flags.trace, model) : nullptr);
+    result.decode =
+        time_decode(*engine, workload, tokens, resident, flags.trace ? trace_writer(*flags.trace, model) : nullptr);
   }
   result.context_bytes = engine->context_bytes();
   return result;
@@ -100,9 +103,9 @@ Json report(const Model& model, const Workload& workload, const Result& result) 
   const auto rate = [](double count, double seconds) { return count > 0 ? Json(count / seconds) : Json(); };
   const double steps = workload.generate;
   const double step_bytes = decode_step_bytes(model, workload);
-  const double limit_s = std::max(steps * step_bytes / result.memory_bytes_per_s,
-                                  (result.decode.experts.disk_bytes - result.decode.experts.wasted_bytes) /
-                                      result.disk_bytes_per_s.value_or(1e30));
+  const double limit_s = std::max(
+      steps * step_bytes / result.memory_bytes_per_s,
+      (result.decode.experts.disk_bytes - result.decode.experts.wasted_bytes) / result.disk_bytes_per_s.value_or(1e30));
   return {{"prefill_tokens_per_s", rate(workload.prompt, result.prefill.prefill_s)},
           {"decode_tokens_per_s", rate(steps * workload.streams, result.decode.decode_s)},
           {"device", result.device},

@@ -58,7 +58,8 @@ void chat(Engine& engine, const Tokenizer& tokenizer, const ChatTemplate& chat_t
   }
   note("{} on {}; context of {} tokens.", engine.model().architecture, engine.backend().description(),
        engine.plan().context);
-  note("/clear starts afresh, {} opens and closes several lines, Ctrl-C stops an answer, Ctrl-D or /exit leaves.", fence);
+  note("/clear starts afresh, {} opens and closes several lines, Ctrl-C stops an answer, Ctrl-D or /exit leaves.",
+       fence);
   Json conversation = new_conversation(system);
   Sequence sequence = engine.new_sequence();
   for (std::optional<std::string> message; (message = read_message()) && message != "/exit";) {
@@ -74,7 +75,8 @@ void chat(Engine& engine, const Tokenizer& tokenizer, const ChatTemplate& chat_t
       const InterruptWatch watch;
       TurnEvents events = streaming_events();
       events.is_cancelled = InterruptWatch::interrupted;
-      const Turn turn = take_turn(engine, tokenizer, sequence, chat_template.encode(extended, tokenizer), options, events);
+      const Turn turn =
+          take_turn(engine, tokenizer, sequence, chat_template.encode(extended, tokenizer), options, events);
       print_turn_end(turn, engine.plan());
       if (!turn.tokens.empty()) {
         add_message(extended, "assistant", turn.text);

@@ -82,7 +82,9 @@ void Command::argument(const std::string& name, std::string& value, const std::s
 }
 
 void Command::argument(const std::string& name, std::optional<std::string>& value, const std::string& help) {
-  app_->add_option_function<std::string>(name, [&value](const std::string& text) { value = text; }, help)->type_name("");
+  app_->add_option_function<std::string>(
+          name, [&value](const std::string& text) { value = text; }, help)
+      ->type_name("");
 }
 
 void Command::flag(const std::string& name, bool& value, const std::string& help) {

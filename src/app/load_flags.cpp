@@ -1,6 +1,6 @@
 #include "app/load_flags.h"
 
-#include "app/model_argument.h"
+#include "hub/settings.h"
 
 namespace sluice {
 
@@ -19,6 +19,7 @@ void add_load_flags(Command& command, LoadFlags& flags) {
   command.option("--chunk", options.chunk, 1, 1 << 14, "Prefill tokens at a time (default: up to 2048)");
   command.option("--isa", options.isa, "avx512, avx2, neon or scalar (default: the best that this processor has)");
   command.group("Options");
+  command.footer(hub::environment_help);
 }
 
 }  // namespace sluice

@@ -56,7 +56,8 @@ void print_outlook(const Model& model, const Plan& plan, const Forecast& outlook
                                    format_size(model.needs().page_bytes / page_tokens), plan.chunk));
   std::string speed = fmt::format("memory reads {:.1f} GB/s", outlook.memory_bytes_per_s / 1e9);
   if (outlook.disk_bytes_per_s) {
-    speed += fmt::format(", the disk {:.2f} GB/s; more where some experts are favoured", *outlook.disk_bytes_per_s / 1e9);
+    speed +=
+        fmt::format(", the disk {:.2f} GB/s; more where some experts are favoured", *outlook.disk_bytes_per_s / 1e9);
   }
   print_row("decode", outlook.decode_tokens_per_s
                           ? fmt::format("about {:.3g} tokens/s ({})", *outlook.decode_tokens_per_s, speed)

@@ -66,7 +66,8 @@ TurnOptions turn_options(const RunFlags& flags, const Metadata& config) {
 ChatTemplate find_template(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
   std::optional<ChatTemplate> found = ChatTemplate::find(checkpoint, tokenizer);
   if (!found) {
-    fail("{} has no chat template, so it cannot chat. Add --raw to have it continue a text.", checkpoint.path().string());
+    fail("{} has no chat template, so it cannot chat. Add --raw to have it continue a text.",
+         checkpoint.path().string());
   }
   return *found;
 }
@@ -91,7 +92,8 @@ void answer(const RunFlags& flags, const Checkpoint& checkpoint, const Model& mo
   const std::vector<Token> prompt = encode_prompt(flags, checkpoint, tokenizer);
   Engine engine(checkpoint, model, place_for_text(model, flags.load.options, prompt.size(), 1));
   Sequence sequence = engine.new_sequence();
-  const Turn turn = take_turn(engine, tokenizer, sequence, prompt, options, flags.load.json ? TurnEvents{} : streaming_events());
+  const Turn turn =
+      take_turn(engine, tokenizer, sequence, prompt, options, flags.load.json ? TurnEvents{} : streaming_events());
   if (!flags.load.json) {
     return print_turn_end(turn, engine.plan());
   }
@@ -136,8 +138,10 @@ void add_run_command(Command& program) {
   command.option("--temperature", flags.temperature, 0, 100, "0 always takes the likeliest token");
   command.option("--top-k", flags.top_k, 0, INT32_MAX, "Draw from this many likeliest tokens; 0 for all");
   command.option("--top-p", flags.top_p, 0, 1, "Draw from the likeliest tokens that add up to this probability");
-  command.option("--min-p", flags.min_p, 0, 1, "Draw from tokens with at least this share of the best one's probability");
-  command.option("--repetition-penalty", flags.repetition_penalty, 0.01F, 100, "Divides the logits of tokens already seen");
+  command.option("--min-p", flags.min_p, 0, 1,
+                 "Draw from tokens with at least this share of the best one's probability");
+  command.option("--repetition-penalty", flags.repetition_penalty, 0.01F, 100,
+                 "Divides the logits of tokens already seen");
   command.option("--frequency-penalty", flags.frequency_penalty, -2, 2, "Lowers a logit for each use in the answer");
   command.option("--presence-penalty", flags.presence_penalty, -2, 2, "Lowers a logit once it is used in the answer");
   command.option("--logit-bias", flags.logit_biases, "TOKEN=BIAS, added to that token id's logit; may be repeated");

@@ -10,6 +10,7 @@
 #include "app/terminal.h"
 #include "app/text_input.h"
 #include "base/error.h"
+#include "engine/scoring.h"
 
 namespace sluice {
 namespace {

@@ -68,7 +68,7 @@ void print_turn_end(const Turn& turn, const Plan& plan) {
 
 // The handler does nothing. The kernel removes it when it runs, and that is the note: no flag has to be shared.
 InterruptWatch::InterruptWatch() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int) {};
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   sigaction(SIGINT, &action, nullptr);
@@ -77,7 +77,7 @@ InterruptWatch::InterruptWatch() {
 InterruptWatch::~InterruptWatch() { std::signal(SIGINT, SIG_DFL); }
 
 bool InterruptWatch::interrupted() {
-  struct sigaction action {};
+  struct sigaction action{};
   sigaction(SIGINT, nullptr, &action);
   return action.sa_handler == SIG_DFL;
 }

@@ -39,7 +39,7 @@ File::File(const std::filesystem::path& path, int extra_flags)
   if (descriptor_ < 0) {
     fail("cannot open {}: {}. Check the path and its permissions.", path.string(), describe_errno(errno));
   }
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_, &status) == 0) {
     size_bytes_ = static_cast<uint64_t>(status.st_size);
   }

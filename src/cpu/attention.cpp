@@ -173,7 +173,8 @@ class Attention {
   }
 
   std::span<const Tile> list_tiles() {
-    const auto tiles = work_.scratch.take<Tile>(most_tiles(op_.queries.count, std::ssize(step_.sequences), heads_.group));
+    const auto tiles =
+        work_.scratch.take<Tile>(most_tiles(op_.queries.count, std::ssize(step_.sequences), heads_.group));
     size_t count = 0;
     int partials = 0;
     int row = 0;

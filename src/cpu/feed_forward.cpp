@@ -134,8 +134,9 @@ class Mixture {
     for (size_t i = 0; i < experts.size(); row += tokens_of(experts[i++])) {
       const int first = first_pair_[experts[i]];
       const int tokens = tokens_of(experts[i]);
-      downs_[i] = {{.matrix = {op_.down, op_.table[experts[i]].down}, .out = {row_of(results_, first), tokens, results_.width}},
-                   hidden_.inputs.subspan(wave ? row : first, tokens)};
+      downs_[i] = {
+          {.matrix = {op_.down, op_.table[experts[i]].down}, .out = {row_of(results_, first), tokens, results_.width}},
+          hidden_.inputs.subspan(wave ? row : first, tokens)};
     }
     multiply(work_, work_.kernels, downs_.first(experts.size()));
   }

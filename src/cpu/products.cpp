@@ -56,7 +56,8 @@ void for_each_task(Workspace& work, std::span<const AnyProduct> products, int ro
     tasks += tokens == 0 ? 0 : cuts[i].row_tasks * ceil_div(tokens, cuts[i].tokens);
   }
   work.pool.for_each(tasks, [&](int task, int thread) {
-    const Cut* cut = std::ranges::upper_bound(cuts.data(), cuts.data() + products.size(), task, {}, &Cut::first_task) - 1;
+    const Cut* cut =
+        std::ranges::upper_bound(cuts.data(), cuts.data() + products.size(), task, {}, &Cut::first_task) - 1;
     const auto product = static_cast<int>(cut - cuts.data());
     const int row = (task - cut->first_task) % cut->row_tasks * cut->rows;
     const int token = (task - cut->first_task) / cut->row_tasks * cut->tokens;

@@ -64,6 +64,15 @@ void Engine::share_memory(int tokens) {
   }
 }
 
+void Engine::check_tokens(std::span<const int32_t> tokens) const {
+  for (const int32_t token : tokens) {
+    if (token < 0 || token >= model_.vocabulary) {
+      fail("token {} is outside this model's vocabulary of {}. Use the model's own tokenizer.", token,
+           model_.vocabulary);
+    }
+  }
+}
+
 void Engine::run(std::span<const Work> batch, Outputs outputs) {
   step_tokens_.clear();
   step_sequences_.clear();
@@ -85,11 +94,7 @@ void Engine::run(std::span<const Work> batch, Outputs outputs) {
       std::ranges::any_of(batch, [](const Work& work) { return work.tokens.empty(); })) {
     throw std::logic_error("a step does not fit its plan");
   }
-  for (const int32_t token : step_tokens_) {
-    if (token < 0 || token >= model_.vocabulary) {
-      fail("token {} is outside this model's vocabulary of {}. Use the model's own tokenizer.", token, model_.vocabulary);
-    }
-  }
+  check_tokens(step_tokens_);
   share_memory(tokens);
   if (store_) {
     store_->begin_step(tokens);

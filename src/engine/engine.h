@@ -32,6 +32,9 @@ class Engine {
 
   Sequence new_sequence() { return Sequence(cache_); }
 
+  // Fails unless all are in the vocabulary.
+  void check_tokens(std::span<const int32_t> tokens) const;
+
   // At most `plan().chunk` tokens in all.
   void step(std::span<const Work> batch);
   // The logits that the last step gave the `output`-th work that wanted them. Valid, and free to change, until the

@@ -112,8 +112,9 @@ Placement place_on_gpu(const Model& model, const LoadOptions& options, int index
   // The driver goes on to load kernels and build graphs in host memory.
   const uint64_t host_bytes = program_bytes(model, 0) + 96 * mib;
   if (plan.refusal.empty() && host_bytes > host.bytes) {
-    plan.refusal = fmt::format("the GPU's driver and this model need {} of host memory, but {} {}. Give it {}M.",
-                               format_size(host_bytes), host.source, format_size(host.bytes), ceil_div(host_bytes, mib));
+    plan.refusal =
+        fmt::format("the GPU's driver and this model need {} of host memory, but {} {}. Give it {}M.",
+                    format_size(host_bytes), host.source, format_size(host.bytes), ceil_div(host_bytes, mib));
   }
   return {std::move(backend), plan, host.bytes, options.sequences};
 }

@@ -45,7 +45,8 @@ std::string explain_refusal(const Demand& demand, const Budget& budget, const Pl
   parts += fmt::format(", {} working memory",
                        format_size(demand.program_bytes + demand.scratch_bytes(plan.chunk, plan.context)));
   std::string remedy = fmt::format("Give it {}M, or use a smaller quantisation", ceil_div(plan.minimum_bytes, mib));
-  if (const int context = largest_context(demand, plan.chunk, budget.bytes); context >= std::max(budget.least_context, 1)) {
+  if (const int context = largest_context(demand, plan.chunk, budget.bytes);
+      context >= std::max(budget.least_context, 1)) {
     remedy = fmt::format("Try --context {}", context);
   } else if (needed_bytes(demand, std::max(smallest_chunk, demand.sequences), plan.context) <= budget.bytes) {
     remedy = "Leave out --chunk";
@@ -62,7 +63,8 @@ Plan make_plan(const Demand& demand, const Budget& budget) {
          demand.model_context);
   }
   Plan plan{.budget_bytes = budget.bytes,
-            .context = budget.context.value_or(std::min(std::max(smallest_context, budget.least_context), demand.model_context)),
+            .context = budget.context.value_or(
+                std::min(std::max(smallest_context, budget.least_context), demand.model_context)),
             .chunk = std::max(budget.chunk.value_or(smallest_chunk), demand.sequences)};
   plan.minimum_bytes = round_up(needed_bytes(demand, plan.chunk, plan.context), mib);
   if (plan.minimum_bytes > budget.bytes) {
@@ -70,7 +72,8 @@ Plan make_plan(const Demand& demand, const Budget& budget) {
     return plan;
   }
   // Scratch may take a third of what is spare; the context may take all the rest, since it takes it only as it fills.
-  const uint64_t scratch_room = demand.scratch_bytes(plan.chunk, plan.context) + (budget.bytes - plan.minimum_bytes) / 3;
+  const uint64_t scratch_room =
+      demand.scratch_bytes(plan.chunk, plan.context) + (budget.bytes - plan.minimum_bytes) / 3;
   while (!budget.chunk && 2 * plan.chunk <= largest_chunk &&
          demand.scratch_bytes(2 * plan.chunk, plan.context) <= scratch_room) {
     plan.chunk *= 2;

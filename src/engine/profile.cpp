@@ -45,9 +45,10 @@ std::string Profile::summary() const {
 
 std::string Profile::breakdown() const {
   const auto percent = [&](double seconds) { return 100 * seconds / std::max(wall_s(), 1e-9); };
-  std::string line = fmt::format("{:.2f} s: disk wait {:.0f}%, experts {:.0f}%, attention {:.0f}%, head {:.0f}%, other {:.0f}%",
-                      wall_s(), percent(phases[Phase::expert_wait]), percent(phases[Phase::expert_matmul]),
-                      percent(phases[Phase::attention]), percent(phases[Phase::lm_head]), percent(other_s()));
+  std::string line =
+      fmt::format("{:.2f} s: disk wait {:.0f}%, experts {:.0f}%, attention {:.0f}%, head {:.0f}%, other {:.0f}%",
+                  wall_s(), percent(phases[Phase::expert_wait]), percent(phases[Phase::expert_matmul]),
+                  percent(phases[Phase::attention]), percent(phases[Phase::lm_head]), percent(other_s()));
   if (experts.misses > 0) {
     line += fmt::format(" | read {}, {}% hits", format_size(experts.disk_bytes),
                         100 * experts.hits / (experts.hits + experts.misses));

@@ -89,7 +89,8 @@ Turn take_turn(Engine& engine, const Tokenizer& tokenizer, Sequence& sequence, s
     fail<UsageError>("the prompt is empty. Give it some text.");
   }
   check_length(engine.model(), engine.plan().context, prompt.size(), 1);
-  const size_t most_tokens = std::min<size_t>(options.max_tokens.value_or(INT32_MAX), engine.plan().context - prompt.size());
+  const size_t most_tokens =
+      std::min<size_t>(options.max_tokens.value_or(INT32_MAX), engine.plan().context - prompt.size());
   const auto cancelled = [&] { return events.is_cancelled && events.is_cancelled(); };
   Turn turn;
   Answer answer(tokenizer, options, events, turn);
@@ -134,24 +135,6 @@ Turn take_turn(Engine& engine, const Tokenizer& tokenizer, Sequence& sequence, s
   profile.cached_tokens = cached;
   profile.forwards = profile.completion_tokens = static_cast<int>(turn.tokens.size());
   return turn;
-}
-
-std::vector<float> score_tokens(Engine& engine, std::span<const Token> tokens) {
-  for (const Token token : tokens) {
-    if (token < 0 || token >= engine.model().vocabulary) {
-      fail("token {} is outside this model's vocabulary of {}. Use the model's own tokenizer.", token,
-           engine.model().vocabulary);
-    }
-  }
-  std::vector<float> logprobs;
-  Sequence sequence = engine.new_sequence();
-  for (size_t done = 0; done + 1 < tokens.size(); done = logprobs.size()) {
-    const size_t count = std::min<size_t>(engine.plan().chunk, tokens.size() - 1 - done);
-    engine.step_showing_all(sequence, tokens.subspan(done, count), [&](int index, std::span<float> logits) {
-      logprobs.push_back(logits[tokens[done + index + 1]] - log_partition(logits));
-    });
-  }
-  return logprobs;
 }
 
 }  // namespace sluice

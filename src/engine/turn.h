@@ -43,9 +43,6 @@ Turn take_turn(Engine& engine, const Tokenizer& tokenizer, Sequence& sequence, s
 // Adds `tokens` in chunks, leaving the logits after the last. `go_on` is told how many are done before each chunk.
 bool prefill(Engine& engine, Sequence& sequence, std::span<const Token> tokens, FunctionRef<bool(int done)> go_on);
 
-// [i] is the log-probability of tokens[i + 1].
-std::vector<float> score_tokens(Engine& engine, std::span<const Token> tokens);
-
 // Fails, with the remedy, unless `tokens` and `room` more fit `context`. Needs no weights.
 void check_length(const Model& model, int context, size_t tokens, int room);
 

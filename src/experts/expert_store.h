@@ -128,8 +128,8 @@ class ExpertStore {
   std::vector<int> awaited_;  // leased, and not yet handed over whole
   std::vector<int> missing_;  // those that had to be read, in the order of reading
   size_t next_missing_ = 0;
-  int reading_ahead_ = 0;  // missing ones that have a slot and are still leased
-  std::vector<int> gate_up_;   // the latest arrivals, numbered within the layer
+  int reading_ahead_ = 0;     // missing ones that have a slot and are still leased
+  std::vector<int> gate_up_;  // the latest arrivals, numbered within the layer
   std::vector<int> down_;
   std::vector<ExpertWeights> table_;
   std::string failure_;

@@ -39,7 +39,8 @@ Heads Loader::read_heads(const Conventions& conventions) const {
   Heads heads{.query = settings_.count("num_attention_heads", head_limit)};
   heads.key_value = settings_.count("num_key_value_heads", heads.query, heads.query);
   const bool own_size = conventions.head_size > 0 && !is_gguf();
-  heads.size = settings_.width("head_dim", head_size_limit, own_size ? conventions.head_size : model_.width / heads.query);
+  heads.size =
+      settings_.width("head_dim", head_size_limit, own_size ? conventions.head_size : model_.width / heads.query);
   if (heads.query % heads.key_value != 0) {
     settings_.refuse(fmt::format("{} query heads over {} key-value heads", heads.query, heads.key_value));
   }
@@ -66,8 +67,8 @@ StoredMatrix Loader::checked(const std::optional<StoredMatrix>& found, std::stri
     return {.shape = {settings_.raw().text("dtype") == "float32" ? TensorType::f32 : TensorType::bf16, rows, columns}};
   }
   if (!found) {
-    fail("{} has no tensor for {}, which a {} model needs. Download the model again.", checkpoint_.path().string(), name,
-         model_.architecture);
+    fail("{} has no tensor for {}, which a {} model needs. Download the model again.", checkpoint_.path().string(),
+         name, model_.architecture);
   }
   if (found->shape.rows != rows || found->shape.columns != columns) {
     fail("{} holds {} as {} by {}, but its settings imply {} by {}. Check that its files belong together.",
@@ -122,7 +123,8 @@ AttentionMatrices LayerLoader::attention() const {
   const Heads& heads = load_.heads_;
   const int width = load_.model_.width;
   return {linear("attn_q", heads.query * heads.size, width), linear("attn_k", heads.key_value * heads.size, width),
-          linear("attn_v", heads.key_value * heads.size, width), linear("attn_output", width, heads.query * heads.size)};
+          linear("attn_v", heads.key_value * heads.size, width),
+          linear("attn_output", width, heads.query * heads.size)};
 }
 
 QueryKeyNorms LayerLoader::query_key_norms(NormSpan span) const {

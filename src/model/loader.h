@@ -34,7 +34,9 @@ class Loader {
   const Heads& heads() const { return heads_; }
   const Rope& rope() const { return rope_; }
   // In tokens, or 0 for none.
-  int window() const { return settings_.raw().contains("sliding_window") ? settings_.count("sliding_window", INT32_MAX) : 0; }
+  int window() const {
+    return settings_.raw().contains("sliding_window") ? settings_.count("sliding_window", INT32_MAX) : 0;
+  }
 
  private:
   friend LayerLoader;

@@ -21,9 +21,9 @@ class ExpertSupply {
 
 // What the blocks of a model need between them. Each block adds its own part.
 struct Needs {
-  StepLimits limits;           // the model's extents; those of the step are left at 0
-  uint64_t row_bytes = 0;      // the most temporary bytes that any block takes for one token
-  uint64_t page_bytes = 0;     // attention memory for `page_tokens` tokens, over all layers
+  StepLimits limits;        // the model's extents; those of the step are left at 0
+  uint64_t row_bytes = 0;   // the most temporary bytes that any block takes for one token
+  uint64_t page_bytes = 0;  // attention memory for `page_tokens` tokens, over all layers
 };
 
 struct Pass {
@@ -34,9 +34,9 @@ struct Pass {
   Backend& backend;
   ExpertSupply* experts;
   std::span<const Matrix> weights;
-  Rows residual;          // [tokens, width]
-  std::byte* temporary;   // free for the block at hand
-  KeyValuePages pages;    // the shares that no block has taken yet
+  Rows residual;           // [tokens, width]
+  std::byte* temporary;    // free for the block at hand
+  KeyValuePages pages;     // the shares that no block has taken yet
   bool last_has_all_rows;  // false where the last block will run on the output rows alone
 
   const Matrix& matrix(Weight weight) const { return weights[weight.index]; }

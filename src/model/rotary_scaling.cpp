@@ -40,7 +40,9 @@ void apply_yarn(const Settings& settings, double theta, RotaryScaling& scaling) 
                             ? settings.factor("rope_parameters.factor")
                             : settings.count("max_position_embeddings", INT32_MAX) / original;
   const auto pairs = static_cast<double>(scaling.frequencies.size());
-  const auto pair_that_turns = [&](double turns) { return pairs * std::log(original / turns / turn) / std::log(theta); };
+  const auto pair_that_turns = [&](double turns) {
+    return pairs * std::log(original / turns / turn) / std::log(theta);
+  };
   double first = pair_that_turns(settings.factor("rope_parameters.beta_fast", 32));
   double last = pair_that_turns(settings.factor("rope_parameters.beta_slow", 1));
   if (settings.flag("rope_parameters.truncate", true)) {
@@ -57,7 +59,8 @@ void apply_yarn(const Settings& settings, double theta, RotaryScaling& scaling) 
   const auto sharpening = [&](double weight) { return 1 + 0.1 * weight * std::log(std::max(factor, 1.0)); };
   const double weight = settings.raw().number("rope_parameters.mscale").value_or(0);
   const double shared_weight = settings.raw().number("rope_parameters.mscale_all_dim").value_or(0);
-  const double usual = weight != 0 && shared_weight != 0 ? sharpening(weight) / sharpening(shared_weight) : sharpening(1);
+  const double usual =
+      weight != 0 && shared_weight != 0 ? sharpening(weight) / sharpening(shared_weight) : sharpening(1);
   scaling.magnitude = settings.factor("rope_parameters.attention_factor", static_cast<float>(usual));
   scaling.stretched_context = static_cast<int>(std::min<double>(original * factor, INT32_MAX));
 }

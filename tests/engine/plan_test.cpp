@@ -60,7 +60,8 @@ TEST(Plan, StatedMinimumIsAccepted) {
 }
 
 TEST(Plan, SuggestedContextIsAccepted) {
-  EXPECT_THAT(make_plan(large_model(), {.bytes = 2 * gib, .context = 32'768}).refusal, HasSubstr("Try --context 9856."));
+  EXPECT_THAT(make_plan(large_model(), {.bytes = 2 * gib, .context = 32'768}).refusal,
+              HasSubstr("Try --context 9856."));
   EXPECT_EQ(make_plan(large_model(), {.bytes = 2 * gib, .context = 9856}).refusal, "");
 }
 

@@ -15,8 +15,8 @@ namespace sluice {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::HasSubstr;
 using testing::error_message;
+using ::testing::HasSubstr;
 using testing::ScriptedReader;
 
 constexpr int layers = 4;
@@ -50,7 +50,8 @@ class ExpertStoreTest : public ::testing::Test {
   }
 
   void open(std::unique_ptr<Reader> reader) {
-    store = std::make_unique<ExpertStore>(catalogue, std::vector<std::filesystem::path>{"model.gguf"}, std::move(reader));
+    store =
+        std::make_unique<ExpertStore>(catalogue, std::vector<std::filesystem::path>{"model.gguf"}, std::move(reader));
     cache_share(1);
   }
 

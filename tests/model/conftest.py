@@ -1,6 +1,8 @@
 """The back ends that this machine has, and the tiny models, each made once."""
 
 import functools
+import platform
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -64,8 +66,22 @@ def scorer_for(sluice, tiny):
     return find
 
 
+def emulated_neon_scorer(build_dir):
+    probe = build_dir / "tests/arm/cross/engine_probe"
+    if not probe.exists():
+        pytest.skip("NEON needs an Arm processor, or qemu-user and g++-aarch64-linux-gnu when CMake configures")
+
+    def run(*args, stdin, check):
+        command = ["qemu-aarch64", probe, *map(str, args)]
+        return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, check=check)
+
+    return Scorer(run, "neon")
+
+
 @pytest.fixture(params=[*INSTRUCTION_SETS, "cuda"])
-def scorer(request, scorer_for):
+def scorer(request, scorer_for, build_dir):
+    if request.param == "neon" and platform.machine() != "aarch64":
+        return emulated_neon_scorer(build_dir)
     return scorer_for(request.param)
 
 

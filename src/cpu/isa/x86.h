@@ -57,9 +57,9 @@ struct X86 {
 
   SLUICE_INLINE static U8x32 narrow(const I32x8 (&codes)[4]) {
     // The packing instructions work within each half of a vector, which leaves the 32-bit words interleaved.
-    const auto words = bits_as<I32x8>(
-        _mm256_packs_epi16(_mm256_packs_epi32(bits_as<__m256i>(codes[0]), bits_as<__m256i>(codes[1])),
-                           _mm256_packs_epi32(bits_as<__m256i>(codes[2]), bits_as<__m256i>(codes[3]))));
+    const auto words =
+        bits_as<I32x8>(_mm256_packs_epi16(_mm256_packs_epi32(bits_as<__m256i>(codes[0]), bits_as<__m256i>(codes[1])),
+                                          _mm256_packs_epi32(bits_as<__m256i>(codes[2]), bits_as<__m256i>(codes[3]))));
     return bits_as<U8x32>(__builtin_shufflevector(words, words, 0, 4, 1, 5, 2, 6, 3, 7));
   }
 };

@@ -32,9 +32,9 @@ SLUICE_INLINE void add_strip(const Unpacker& weights, const Strip& x, F32x8 (&su
       const F32x8& scales = weights.scales[half];
       const auto four = load<F32x4>(x.scales + g);
       sums[half] += weights.offsets[half] * load<F32x8>(x.sums_of_16 + 8 * half);
-      sums[half] += __builtin_convertvector(dots, F32x8) *
-                    (__builtin_shufflevector(scales, scales, 0, 2, 4, 6, 1, 3, 5, 7) *
-                     __builtin_shufflevector(four, four, 0, 1, 2, 3, 0, 1, 2, 3));
+      sums[half] +=
+          __builtin_convertvector(dots, F32x8) * (__builtin_shufflevector(scales, scales, 0, 2, 4, 6, 1, 3, 5, 7) *
+                                                  __builtin_shufflevector(four, four, 0, 1, 2, 3, 0, 1, 2, 3));
     }
   });
   if constexpr (Unpacker::group_weights == 32) {

@@ -101,8 +101,8 @@ void multiply_code_block(const TileStrip<Isa, group_weights>* tile, int first_st
         const float x_scale = x[t]->scales[group / (group_size / group_weights)];
         const float x_sum = group_weights == 32 ? x[t]->sums_of_32[group] : x[t]->sums_of_16[group];
         sums[t][v] += load<Floats>(tile->offsets[group] + v * Isa::lanes) * x_sum;
-        sums[t][v] += load<Floats>(tile->scales[group] + v * Isa::lanes) * x_scale *
-                      __builtin_convertvector(dots[t][v], Floats);
+        sums[t][v] +=
+            load<Floats>(tile->scales[group] + v * Isa::lanes) * x_scale * __builtin_convertvector(dots[t][v], Floats);
       });
     }
     unroll<tokens>([&]<int t>() __attribute__((always_inline)) { ++x[t]; });

@@ -6,8 +6,13 @@ namespace sluice {
 void load_mixtral(Loader& load, Model& model) {
   model.embedding = load.embedding();
   for (const LayerLoader& layer : load.layers()) {
-    model.add(Attention{.norm = layer.norm("attn"), .heads = load.heads(), .matrices = layer.attention(), .rope = load.rope(), .window = load.window()});
-    model.add(RoutedExperts{.norm = layer.norm("ffn"), .router = layer.router(Weighting::renormalised), .experts = layer.experts()});
+    model.add(Attention{.norm = layer.norm("attn"),
+                        .heads = load.heads(),
+                        .matrices = layer.attention(),
+                        .rope = load.rope(),
+                        .window = load.window()});
+    model.add(RoutedExperts{
+        .norm = layer.norm("ffn"), .router = layer.router(Weighting::renormalised), .experts = layer.experts()});
   }
   model.head = load.head();
 }

@@ -10,12 +10,17 @@ Attention attention(Loader& load, const LayerLoader& layer) {
   if (load.settings().flag("use_sliding_window")) {
     load.settings().refuse("use_sliding_window switched on");
   }
-  return {.norm = layer.norm("attn"), .heads = load.heads(), .matrices = layer.attention(), .query_key_norms = layer.query_key_norms(NormSpan::head), .rope = load.rope()};
+  return {.norm = layer.norm("attn"),
+          .heads = load.heads(),
+          .matrices = layer.attention(),
+          .query_key_norms = layer.query_key_norms(NormSpan::head),
+          .rope = load.rope()};
 }
 
 bool has_experts(const Settings& settings, int layer) {
   const std::span<const int64_t> dense_layers = settings.raw().integers("mlp_only_layers");
-  return std::ranges::count(dense_layers, layer) == 0 && (layer + 1) % settings.count("decoder_sparse_step", INT32_MAX, 1) == 0;
+  return std::ranges::count(dense_layers, layer) == 0 &&
+         (layer + 1) % settings.count("decoder_sparse_step", INT32_MAX, 1) == 0;
 }
 
 }  // namespace
@@ -35,7 +40,8 @@ void load_qwen3_moe(Loader& load, Model& model) {
   for (const LayerLoader& layer : load.layers()) {
     model.add(attention(load, layer));
     if (has_experts(load.settings(), layer.index()) && !layer.stores_mlp()) {
-      model.add(RoutedExperts{.norm = layer.norm("ffn"), .router = layer.router(weighting), .experts = layer.experts()});
+      model.add(
+          RoutedExperts{.norm = layer.norm("ffn"), .router = layer.router(weighting), .experts = layer.experts()});
     } else {
       model.add(DenseMlp{.norm = layer.norm("ffn"), .matrices = layer.mlp()});
     }
