@@ -20,9 +20,10 @@ uint64_t context_bytes(const Demand& demand, int context) {
   return round_up(pages_for(demand, context) * demand.page_bytes, huge_page_bytes);
 }
 
+// In whole MiB, as the user will type it.
 uint64_t needed_bytes(const Demand& demand, int chunk, int context) {
-  return demand.program_bytes + demand.weight_bytes + demand.experts.least_bytes + context_bytes(demand, context) +
-         demand.scratch_bytes(chunk, context);
+  return round_up(demand.program_bytes + demand.weight_bytes + demand.experts.least_bytes + context_bytes(demand, context) +
+         demand.scratch_bytes(chunk, context), mib);
 }
 
 // 0 if not even one page fits.
@@ -66,7 +67,7 @@ Plan make_plan(const Demand& demand, const Budget& budget) {
             .context = budget.context.value_or(
                 std::min(std::max(smallest_context, budget.least_context), demand.model_context)),
             .chunk = std::max(budget.chunk.value_or(smallest_chunk), demand.sequences)};
-  plan.minimum_bytes = round_up(needed_bytes(demand, plan.chunk, plan.context), mib);
+  plan.minimum_bytes = needed_bytes(demand, plan.chunk, plan.context);
   if (plan.minimum_bytes > budget.bytes) {
     plan.refusal = explain_refusal(demand, budget, plan);
     return plan;

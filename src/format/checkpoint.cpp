@@ -74,7 +74,7 @@ struct Checkpoint::Contents {
 };
 
 Checkpoint::Checkpoint(const std::filesystem::path& path) : contents_(std::make_unique<Contents>()) {
-  const ModelFiles files = find_model_files(path);
+  const FoundFiles files = find_model_files(path);
   Contents& contents = *contents_;
   contents.container = files.container;
   if (files.container == Container::gguf) {

@@ -68,7 +68,7 @@ fs::path only_model(const fs::path& folder, const std::set<std::string>& names, 
   return models.empty() ? fs::path() : folder / models.front();
 }
 
-ModelFiles safetensors_model(const fs::path& folder, std::vector<fs::path> weights) {
+FoundFiles safetensors_model(const fs::path& folder, std::vector<fs::path> weights) {
   if (!is_present(folder / config_name)) {
     fail("{} has safetensors weights but no config.json. Copy it there from the model's repository.", folder.string());
   }
@@ -107,7 +107,7 @@ void refuse_other_weights(const fs::path& folder, const std::set<std::string>& n
   }
 }
 
-ModelFiles model_in_folder(const fs::path& folder) {
+FoundFiles model_in_folder(const fs::path& folder) {
   // In the order that transformers tries them.
   if (is_present(folder / single_name)) {
     return safetensors_model(folder, {folder / single_name});
@@ -129,7 +129,7 @@ ModelFiles model_in_folder(const fs::path& folder) {
   return {.container = Container::config_only, .config = folder / config_name};
 }
 
-ModelFiles model_around_safetensors(const fs::path& named) {
+FoundFiles model_around_safetensors(const fs::path& named) {
   const fs::path folder = folder_of(named);
   const fs::path file = folder / named.filename();
   if (is_companion(file.filename().native())) {
@@ -146,7 +146,7 @@ ModelFiles model_around_safetensors(const fs::path& named) {
 
 }  // namespace
 
-ModelFiles find_model_files(const fs::path& path) {
+FoundFiles find_model_files(const fs::path& path) {
   if (std::error_code ignored; fs::is_directory(path, ignored)) {
     return model_in_folder(path);
   }

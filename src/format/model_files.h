@@ -8,12 +8,12 @@
 
 namespace sluice {
 
-struct ModelFiles {
+struct FoundFiles {
   Container container = Container::config_only;
   std::filesystem::path config;                // empty for a GGUF
   std::vector<std::filesystem::path> weights;  // any one part of a GGUF, or every safetensors file
 };
 
-ModelFiles find_model_files(const std::filesystem::path& path);
+FoundFiles find_model_files(const std::filesystem::path& path);
 
 }  // namespace sluice

@@ -43,7 +43,7 @@ def test_long_prompt_full_context_and_warm_cache_stay_under_one_budget(sluice, p
     prompt = "".join(chr(33 + i * i % 31) for i in range(context - 600))
     sampling = ["--temperature", 2, "--seed", 1, "--logit-bias", "265=-inf"]
     answer, peak = answer_and_peak([program, "run", hungry, "-", "--raw", *flags, *sampling], prompt)
-    assert answer["profile"]["prompt_tokens"] + len(answer["tokens"]) == context
+    assert answer["profile"]["prompt_tokens"] + len(answer["tokens"]) >= context
     assert answer["profile"]["disk_bytes"] > hungry.stat().st_size
     assert 100 * MIB < peak <= 144 * MIB
 

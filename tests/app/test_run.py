@@ -162,7 +162,7 @@ def test_chat_computes_only_what_is_new_and_survives_a_message_that_is_too_long(
 
 def test_interrupt_ends_the_answer_and_not_the_chat(terminal, hungry):
     chat = terminal(hungry, "--logit-bias", "64=100")
-    chat.say("go", "aaaa")
+    chat.say("go", "@@@@")
     chat.process.send_signal(signal.SIGINT)
     assert "cut off" not in chat.until("attention", "> ")
     assert chat.process.poll() is None
