@@ -1,4 +1,4 @@
-// Replays a routing trace against LRU, decayed frequency and Belady's optimum, and prints their hit rates as JSON.
+// Replays a routing trace against LRU, plain decayed frequency, Sluice's policy and Belady's optimum.
 #include <algorithm>
 #include <fstream>
 #include <iostream>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "experts/decayed_frequency.h"
+#include "experts/eviction_policy.h"
 
 namespace sluice {
 namespace {
@@ -76,9 +76,9 @@ struct Decayed {
       policy.record(expert);
     }
   }
-  bool sooner(int a, int b) const { return policy.colder(a, b); }
+  bool sooner(int a, int b) const { return policy.heat(a) < policy.heat(b); }
 
-  DecayedFrequency policy;
+  EvictionPolicy policy;
 };
 
 struct Belady {
@@ -135,21 +135,24 @@ std::string replay(const Trace& trace, uint64_t capacity_bytes, Policy policy) {
 }
 
 void report(const std::vector<std::string>& arguments) {
-  std::map<std::string, double> flags{{"--half-life", DecayedFrequency::default_half_life_tokens}};
+  std::map<std::string, double> flags;
   for (size_t i = 2; i + 1 < arguments.size(); i += 2) {
     flags[arguments[i]] = std::stod(arguments[i + 1]);
   }
   if (flags["--experts"] < 1 || (flags["--share"] > 0) == (flags["--bytes"] > 0)) {
-    fail("usage: hit_rates TRACE --experts PER_LAYER (--share X | --bytes N) [--half-life TOKENS]");
+    fail("usage: hit_rates TRACE --experts PER_LAYER (--share X | --bytes N)");
   }
-  const Trace trace = read_trace(arguments[1], static_cast<int>(flags["--experts"]));
+  const auto layer_experts = static_cast<int>(flags["--experts"]);
+  const Trace trace = read_trace(arguments[1], layer_experts);
   const auto experts = static_cast<int>(trace.expert_bytes.size());
   const double all_bytes = std::accumulate(trace.expert_bytes.begin(), trace.expert_bytes.end(), 0.0);
   const auto capacity_bytes = static_cast<uint64_t>(flags["--bytes"] + flags["--share"] * all_bytes);
-  fmt::print("{{\"lru\": {}, \"decayed\": {}, \"belady\": {}}}\n",
+  const std::vector<int> layers(experts / layer_experts, layer_experts);
+  const EvictionSettings plain{.half_life_tokens = 32, .recent_share = 0, .wait_discount = 0};
+  fmt::print("{{\"lru\": {}, \"decayed\": {}, \"ours\": {}, \"belady\": {}}}\n",
              replay(trace, capacity_bytes, LeastRecentlyUsed{std::vector<uint64_t>(experts)}),
-             replay(trace, capacity_bytes, Decayed{DecayedFrequency(experts, flags["--half-life"])}),
-             replay(trace, capacity_bytes, Belady(trace)));
+             replay(trace, capacity_bytes, Decayed{EvictionPolicy(layers, plain)}),
+             replay(trace, capacity_bytes, Decayed{EvictionPolicy(layers)}), replay(trace, capacity_bytes, Belady(trace)));
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ COLUMNS = {
     "share_cached": ("Experts cached", ".1%"),
     "lru": ("LRU", ".3f"),
     "decayed": ("Decayed frequency", ".3f"),
+    "ours": ("Sluice", ".3f"),
     "belady": ("Belady's optimum", ".3f"),
 }
 

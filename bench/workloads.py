@@ -18,9 +18,7 @@ from bench.traces import experts_named_in, read_traces
 
 QUALITY_TOKENS = 1000
 CACHED_SHARES = (0.125, 0.25)
-POLICIES = ("lru", "decayed", "belady")
-# The disk's limit is defined by this policy, whatever Sluice's own half-life is.
-LIMIT_HALF_LIFE_TOKENS = 32
+POLICIES = ("lru", "decayed", "ours", "belady")
 # The peer's random tokens are drawn from below this, which every real vocabulary has.
 RANDOM_TOKEN_LIMIT = 30000
 
@@ -154,8 +152,7 @@ def disk_decode(equipment: Equipment, trial: Trial, memory_bytes: int) -> tuple[
         turns = cold_turns(equipment, replace(trial, prompt=0), memory_bytes, trace)
         run = turns.typical("decode")
         cache_bytes = memory_bytes - run["dense_bytes"] - run["context_bytes"]
-        policy = ["--bytes", cache_bytes, "--half-life", LIMIT_HALF_LIFE_TOKENS]
-        rates = equipment.sluice.hit_rates(trace, experts_named_in(trace), *policy)
+        rates = equipment.sluice.hit_rates(trace, experts_named_in(trace), "--bytes", cache_bytes)
     bandwidth = statistics.median(turns.disk_bytes_per_s)
     missed_bytes, profile = rates["decayed"]["missed_bytes_per_token"], run["decode"]
     peak_bytes = max(turn["peak_memory_bytes"] for turn in turns.sluice)

@@ -30,7 +30,7 @@ CacheBounds ExpertSlots::bounds(const ExpertCatalogue& catalogue) {
   return bounds;
 }
 
-ExpertSlots::ExpertSlots(const ExpertCatalogue& catalogue, const DecayedFrequency& policy)
+ExpertSlots::ExpertSlots(const ExpertCatalogue& catalogue, const EvictionPolicy& policy)
     : policy_(policy), bounds_(bounds(catalogue)), arenas_(count_arenas(catalogue)) {
   for (const std::vector<StoredExpert>& layer : catalogue) {
     const auto arena = std::ranges::find(arenas_, room_for(layer.front()), &Arena::slot_bytes);
@@ -51,13 +51,15 @@ std::byte* ExpertSlots::memory_of(int expert) const {
 // A scan of some thousand slots costs microseconds, and the read that follows it a millisecond.
 int ExpertSlots::cheapest_slot(const Arena& arena, int end, FunctionRef<bool(int expert)> is_pinned) const {
   int best = none;
+  float best_heat = 0;
   for (int slot = 0; slot < end; ++slot) {
     const int owner = arena.owners[slot];
     if (owner == none) {
       return slot;
     }
-    if ((best == none || policy_.colder(owner, arena.owners[best])) && !is_pinned(owner)) {
+    if (const float heat = policy_.heat(owner); (best == none || heat < best_heat) && !is_pinned(owner)) {
       best = slot;
+      best_heat = heat;
     }
   }
   return best;
@@ -97,7 +99,7 @@ void ExpertSlots::shrink(Arena& arena) {
     if (const int expert = arena.owners[last]; expert != none) {
       const int slot = cheapest_slot(arena, arena.capacity, [](int) { return false; });
       vacate(expert);
-      if (arena.owners[slot] == none || policy_.colder(arena.owners[slot], expert)) {
+      if (arena.owners[slot] == none || policy_.heat(arena.owners[slot]) < policy_.heat(expert)) {
         std::memcpy(arena.slot(slot), arena.slot(last), arena.slot_bytes);
         assign(arena, slot, expert);
       }

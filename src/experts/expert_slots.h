@@ -6,7 +6,7 @@
 #include "base/function_ref.h"
 #include "base/pages.h"
 #include "experts/catalogue.h"
-#include "experts/decayed_frequency.h"
+#include "experts/eviction_policy.h"
 
 namespace sluice {
 
@@ -22,7 +22,7 @@ class ExpertSlots {
  public:
   static CacheBounds bounds(const ExpertCatalogue& catalogue);
 
-  ExpertSlots(const ExpertCatalogue& catalogue, const DecayedFrequency& policy);
+  ExpertSlots(const ExpertCatalogue& catalogue, const EvictionPolicy& policy);
 
   // Null for an expert that has no slot.
   std::byte* memory_of(int expert) const;
@@ -60,7 +60,7 @@ class ExpertSlots {
   void assign(Arena& arena, int slot, int expert);
   void shrink(Arena& arena);
 
-  const DecayedFrequency& policy_;
+  const EvictionPolicy& policy_;
   CacheBounds bounds_;
   std::vector<Arena> arenas_;
   std::vector<Place> places_;  // [experts]

@@ -18,6 +18,12 @@ constexpr uint64_t guess_piece_bytes = 512 * kib;
 constexpr uint64_t guess_depth_bytes = 1 * mib;
 constexpr int sure_guess_tokens = 32;
 
+std::vector<int> layer_sizes(const ExpertCatalogue& catalogue) {
+  std::vector<int> sizes(catalogue.size());
+  std::ranges::transform(catalogue, sizes.begin(), [](const auto& layer) { return static_cast<int>(layer.size()); });
+  return sizes;
+}
+
 std::vector<int> first_experts(const ExpertCatalogue& catalogue) {
   std::vector<int> firsts{0};
   for (const std::vector<StoredExpert>& layer : catalogue) {
@@ -62,7 +68,7 @@ ExpertStore::ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::file
                          std::unique_ptr<Reader> reader)
     : paths_(std::move(paths)),
       first_expert_(first_experts(catalogue)),
-      policy_(first_expert_.back()),
+      policy_(layer_sizes(catalogue)),
       slots_(catalogue, policy_),
       reader_(std::move(reader)) {
   for (const std::vector<StoredExpert>& layer : catalogue) {

@@ -114,7 +114,7 @@ class ExpertStore {
 
   std::vector<std::filesystem::path> paths_;
   std::vector<int> first_expert_;  // [layers + 1]: experts are numbered across all layers
-  DecayedFrequency policy_;
+  EvictionPolicy policy_;
   ExpertSlots slots_;
   std::vector<Entry> entries_;
 

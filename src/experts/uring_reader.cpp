@@ -1,5 +1,8 @@
 // Reads through io_uring: callers submit, and one thread sleeps on the completions.
 #include <liburing.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <mutex>
@@ -15,6 +18,22 @@ bool ring_can_read() {
   const bool supported = probe != nullptr && io_uring_opcode_supported(probe, IORING_OP_READ) != 0;
   io_uring_free_probe(probe);
   return supported;
+}
+
+// The disk stands idle from a completion until this thread has run, and every core may be computing. From Linux 6.12
+// a thread that asks for a short time slice takes a core as soon as it wakes; earlier kernels ignore the request.
+void ask_for_prompt_wakeups() {
+  struct {
+    uint32_t size = 48;
+    uint32_t policy = SCHED_OTHER;
+    uint64_t flags = 0;
+    int32_t nice = getpriority(PRIO_PROCESS, 0);
+    uint32_t priority = 0;
+    uint64_t slice_ns = 100'000;
+    uint64_t deadline_ns = 0;
+    uint64_t period_ns = 0;
+  } attributes;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 class UringReader final : public Reader {
@@ -60,6 +79,7 @@ class UringReader final : public Reader {
   }
 
   void reap() {
+    ask_for_prompt_wakeups();
     for (;;) {
       io_uring_cqe* completion = nullptr;
       if (io_uring_wait_cqe(&ring_, &completion) != 0) {
