@@ -38,7 +38,7 @@ class CpuBackend final : public Backend {
   bool in_host_memory() const override { return true; }
 
   double measure_bytes_per_s(uint64_t bytes) override {
-    constexpr uint64_t task_bytes = 256 * kib;
+    constexpr uint64_t task_bytes = 2 * mib;
     const int tasks = std::max(1, static_cast<int>(bytes / task_bytes));
     const Pages pages(tasks * task_bytes);
     work_.pool.for_each(tasks, [&](int task, int) { std::memset(pages.data() + task * task_bytes, 1, task_bytes); });

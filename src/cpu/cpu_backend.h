@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,5 +14,8 @@ namespace sluice::cpu {
 std::vector<std::string> usable_isas();
 
 std::unique_ptr<Backend> open_backend(const std::string& isa, int threads);
+
+// log(sum(exp(values))), with the best of them. For logits, whichever back end made those.
+float log_sum_exp(std::span<const float> values);
 
 }  // namespace sluice::cpu

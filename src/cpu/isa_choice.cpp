@@ -41,6 +41,11 @@ std::vector<std::string> usable_isas() {
   return names;
 }
 
+float log_sum_exp(std::span<const float> values) {
+  static const Kernels& best = *usable_kernels().front();
+  return best.log_sum_exp(values.data(), static_cast<int>(values.size()));
+}
+
 const Kernels& kernels_named(std::string_view isa) {
   for (const Kernels* kernels : usable_kernels()) {
     if (kernels->name == isa) {

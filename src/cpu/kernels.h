@@ -65,7 +65,7 @@ struct AttendPage {
 
 inline constexpr float no_score = -1e30F;
 
-// Every count of values is a multiple of `width_multiple`.
+// Unless it says otherwise, a count of values is a multiple of `width_multiple`.
 struct Kernels {
   std::string_view name;
   // Reads each weight once for each token: for decode.
@@ -79,7 +79,9 @@ struct Kernels {
   void (*activate)(float* gate, const float* up, int count);
   void (*to_halves)(const float* in, int count, Half* out);
   void (*attend_page)(const AttendPage&);
-  // Reads memory as fast as a kernel could.
+  // log(sum(exp(in))), of any count of values.
+  float (*log_sum_exp)(const float* in, int count);
+  // Reads memory as fast as a kernel could; `count` is a multiple of 64.
   float (*sum)(const float* in, size_t count);
 };
 

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "cpu/cpu_backend.h"
 
 namespace sluice {
 namespace {
@@ -46,17 +47,11 @@ SamplingOptions SamplingOptions::of_model(const Metadata& config) {
 }
 
 float log_partition(std::span<const float> logits) {
-  const float peak = largest(logits);
-  double total = 0;
-  for (const float logit : logits) {
-    if (!(logit < peak - negligible_logit)) {
-      total += std::exp(logit - peak);
-    }
-  }
-  if (!std::isfinite(total)) {
+  const float partition = cpu::log_sum_exp(logits);
+  if (!std::isfinite(partition)) {
     fail("the model gave logits that are not numbers. Its weights are probably damaged: download it again.");
   }
-  return peak + static_cast<float>(std::log(total));
+  return partition;
 }
 
 Sampler::Sampler(SamplingOptions options, int vocabulary, std::span<const int32_t> prompt)

@@ -63,13 +63,19 @@ void attend_page(const AttendPage& job) {
   }
 }
 
+float log_sum_exp(const float* in, int count) {
+  const float peak = *std::max_element(in, in + count);
+  const auto odds = [peak](float value) { return std::exp(value - peak); };
+  return peak + static_cast<float>(std::log(std::transform_reduce(in, in + count, 0.0, std::plus(), odds)));
+}
+
 float sum(const float* in, size_t count) { return std::accumulate(in, in + count, 0.0F); }
 
 }  // namespace
 
 const Kernels& scalar_kernels() {
   static constexpr Kernels kernels{"scalar", multiply,  multiply,    nullptr, normalise,
-                                   activate, to_halves, attend_page, sum};
+                                   activate, to_halves, attend_page, log_sum_exp, sum};
   return kernels;
 }
 

@@ -91,20 +91,34 @@ void to_halves(const float* in, int count, Half* out) {
 }
 
 template <class Isa>
+float log_sum_exp(const float* in, int count) {
+  using Floats = typename Isa::Floats;
+  const int whole = count / Isa::lanes * Isa::lanes;
+  auto rest = splat<Floats>(no_score);
+  std::memcpy(&rest, in + whole, (count - whole) * sizeof(float));
+  Floats peaks = rest;
+  for (int i = 0; i < whole; i += Isa::lanes) {
+    peaks = larger(load<Floats>(in + i), peaks);
+  }
+  const float peak = max_lanes(peaks);
+  Floats totals = exponential<Isa>(rest - peak);
+  for (int i = 0; i < whole; i += Isa::lanes) {
+    totals += exponential<Isa>(load<Floats>(in + i) - peak);
+  }
+  return peak + __builtin_logf(sum_lanes(totals));
+}
+
+// Four streams at once keep more reads in flight than one does, with or without prefetch instructions.
+template <class Isa>
 float sum(const float* in, size_t count) {
   using Floats = typename Isa::Floats;
-  Floats sums[16 / Isa::lanes]{};
-  for (size_t i = 0; i < count; i += 16) {
-    __builtin_prefetch(in + i + 512);
-    for (int v = 0; v < 16 / Isa::lanes; ++v) {
-      sums[v] += load<Floats>(in + i + v * Isa::lanes);
+  Floats sums[4]{};
+  for (size_t i = 0; i < count / 4; i += Isa::lanes) {
+    for (int stream = 0; stream < 4; ++stream) {
+      sums[stream] += load<Floats>(in + stream * (count / 4) + i);
     }
   }
-  float total = 0;
-  for (const Floats& part : sums) {
-    total += sum_lanes(part);
-  }
-  return total;
+  return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 }  // namespace sluice::cpu

@@ -23,6 +23,28 @@ SLUICE_INLINE const std::byte* row_or_last(const Multiply& job, int row) {
   return job.weights + (row < job.shape.rows ? row : job.shape.rows - 1) * job.shape.row_bytes();
 }
 
+// Fetches the next tile's rows a little at a time while this one is multiplied, so that unpacking never waits for
+// memory. They follow this tile's rows, even past the end of a job: the thread's next job most likely starts there.
+template <class Isa>
+class NextTile {
+ public:
+  NextTile(const Multiply& job, int row, int depth, int block_tokens)
+      : next_(job.weights + (row + tile_width<Isa>)*job.shape.row_bytes()) {
+    const int blocks = (job.shape.columns + depth - 1) / depth * ((job.tokens + block_tokens - 1) / block_tokens);
+    lines_ = static_cast<int>(tile_width<Isa> * job.shape.row_bytes() / 64 / blocks) + 1;
+  }
+
+  void fetch_some() {
+    for (int line = 0; line < lines_; ++line, next_ += 64) {
+      __builtin_prefetch(next_, 0, 2);
+    }
+  }
+
+ private:
+  const std::byte* next_;
+  int lines_;
+};
+
 template <class Isa, class Unpacker>
 void unpack_strip(const Multiply& job, int first_row, int strip, TileStrip<Isa, Unpacker::group_weights>& tile) {
   constexpr int width = tile_width<Isa>;
@@ -120,6 +142,7 @@ void multiply_code_tiles(const Multiply& job) {
   static_assert(depth / strip_size * sizeof(Tile) <= tile_bytes);
   auto* tile = reinterpret_cast<Tile*>(job.tile);
   for (int row = 0; row < job.shape.rows; row += tile_width<Isa>) {
+    NextTile<Isa> next(job, row, depth, Isa::code_tokens);
     for (int column = 0; column < job.shape.columns; column += depth) {
       const int columns = job.shape.columns - column < depth ? job.shape.columns - column : depth;
       const int first_strip = column / strip_size;
@@ -127,6 +150,7 @@ void multiply_code_tiles(const Multiply& job) {
         unpack_strip<Isa, Unpacker>(job, row, first_strip + strip, tile[strip]);
       }
       in_blocks<Isa::code_tokens>(0, job.tokens, [&]<int tokens>(int token) {
+        next.fetch_some();
         multiply_code_block<Isa, Unpacker::max_code, group_weights, tokens>(
             tile, first_strip, columns / group_weights, job.inputs + token, job.out + token * job.out_stride + row,
             job.out_stride);
@@ -156,10 +180,12 @@ void multiply_float_tiles(const Multiply& job) {
   static_assert(depth * tile_width<Isa> * sizeof(float) <= tile_bytes);
   auto* tile = reinterpret_cast<float*>(job.tile);
   for (int row = 0; row < job.shape.rows; row += tile_width<Isa>) {
+    NextTile<Isa> next(job, row, depth, Isa::float_tokens);
     for (int column = 0; column < job.shape.columns; column += depth) {
       const int columns = job.shape.columns - column < depth ? job.shape.columns - column : depth;
       unpack_floats<Isa, Number>(job, row, column, columns, tile);
       in_blocks<Isa::float_tokens>(0, job.tokens, [&]<int tokens>(int token) {
+        next.fetch_some();
         const float* x[tokens];
         for (int t = 0; t < tokens; ++t) {
           x[t] = job.inputs[token + t].values + column;
