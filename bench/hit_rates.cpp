@@ -152,7 +152,8 @@ void report(const std::vector<std::string>& arguments) {
   fmt::print("{{\"lru\": {}, \"decayed\": {}, \"ours\": {}, \"belady\": {}}}\n",
              replay(trace, capacity_bytes, LeastRecentlyUsed{std::vector<uint64_t>(experts)}),
              replay(trace, capacity_bytes, Decayed{EvictionPolicy(layers, plain)}),
-             replay(trace, capacity_bytes, Decayed{EvictionPolicy(layers)}), replay(trace, capacity_bytes, Belady(trace)));
+             replay(trace, capacity_bytes, Decayed{EvictionPolicy(layers)}),
+             replay(trace, capacity_bytes, Belady(trace)));
 }
 
 }  // namespace

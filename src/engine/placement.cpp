@@ -126,7 +126,8 @@ constexpr uint64_t least_host_bytes_for_gpu = 512 * mib;
 std::optional<Placement> try_gpu(const Model& model, const LoadOptions& options, const Budget& host) {
   if (host.bytes < least_host_bytes_for_gpu) {
     if (cuda::has_nvidia_hardware()) {
-      note("running on the CPU, as the GPU's driver might not fit {}. Raise --memory, or give --device cuda.", format_size(host.bytes));
+      note("running on the CPU, as the GPU's driver might not fit {}. Raise --memory, or give --device cuda.",
+           format_size(host.bytes));
     }
     return std::nullopt;
   }

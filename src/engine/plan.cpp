@@ -22,8 +22,9 @@ uint64_t context_bytes(const Demand& demand, int context) {
 
 // In whole MiB, as the user will type it.
 uint64_t needed_bytes(const Demand& demand, int chunk, int context) {
-  return round_up(demand.program_bytes + demand.weight_bytes + demand.experts.least_bytes + context_bytes(demand, context) +
-         demand.scratch_bytes(chunk, context), mib);
+  return round_up(demand.program_bytes + demand.weight_bytes + demand.experts.least_bytes +
+                      context_bytes(demand, context) + demand.scratch_bytes(chunk, context),
+                  mib);
 }
 
 // 0 if not even one page fits.

@@ -74,7 +74,7 @@ float sum(const float* in, size_t count) { return std::accumulate(in, in + count
 }  // namespace
 
 const Kernels& scalar_kernels() {
-  static constexpr Kernels kernels{"scalar", multiply,  multiply,    nullptr, normalise,
+  static constexpr Kernels kernels{"scalar", multiply,  multiply,    nullptr,     normalise,
                                    activate, to_halves, attend_page, log_sum_exp, sum};
   return kernels;
 }
