@@ -59,7 +59,7 @@ void Launcher::launch_erased(const void* kernel, const LaunchShape& shape, void*
   cudaLaunchAttribute overlap{};
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{.gridDim = shape.blocks.extents,
+  const cudaLaunchConfig_t config{.gridDim = shape.blocks,
                                   .blockDim = dim3(shape.warps * warp_lanes),
                                   .dynamicSmemBytes = shape.shared_bytes,
                                   .stream = stream(),

@@ -19,14 +19,7 @@ struct Stamp {
 };
 
 struct LaunchShape {
-  // Counts are ints everywhere else.
-  struct Blocks {
-    Blocks(int count) : extents(count) {}
-    Blocks(dim3 grid) : extents(grid) {}
-    dim3 extents;
-  };
-
-  Blocks blocks;
+  dim3 blocks;
   int warps = 1;
   size_t shared_bytes = 0;
   bool prefers_shared_memory = false;  // to L1 cache

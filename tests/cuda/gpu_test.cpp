@@ -110,11 +110,31 @@ TEST_F(Gpu, MixesExpertsWithAndWithoutGrouping) {
   }
 }
 
+TEST_F(Gpu, FeedsOneTokenForwardOverManyRounds) {
+  Rig rig(open());
+  for (const TypeLayout& layout : type_layouts) {
+    const int wide = round_up(9000, std::max(layout.block_weights, width_multiple));
+    EXPECT_LT(try_feed_forward(rig, {.gate = layout.type, .width = wide}).error, 3 * tolerance) << layout.name;
+  }
+  const FeedForwardTrial wide_experts{.gate = q4_k, .down = q8_0, .hidden_width = 4640, .experts = 4, .chosen = 3};
+  EXPECT_LT(try_feed_forward(rig, wide_experts).error, 3 * tolerance);
+  const FeedForwardTrial many_experts{.gate = q8_0, .hidden_width = 288, .experts = 30, .chosen = 16};
+  EXPECT_LT(try_feed_forward(rig, many_experts).error, 3 * tolerance);
+}
+
+TEST_F(Gpu, ProjectsInTilesOfEverySize) {
+  Rig rig(open());
+  for (const int tokens : {49, 100, 190, 300}) {
+    const ProjectionTrial trial{.matrices = {{q4_k, 5001, 256}}, .tokens = tokens, .bias = true, .accumulate = true};
+    EXPECT_LT(try_projection(rig, trial).error, tolerance) << tokens;
+  }
+}
+
 TEST_F(Gpu, SplitsLongSequencesOverBlocks) {
   Rig rig(open());
   for (const int head_size : {48, 128, 256}) {
-    for (const int window : {0, 500}) {
-      const AttentionTrial trial{.steps = {{767, 20, 390}, {1, 1, 1}, {1, 1, 1}, {1, 0, 0}, {1, 3, 1}},
+    for (const int window : {0, 500, 600}) {
+      const AttentionTrial trial{.steps = {{767, 20, 511}, {0, 1, 1}, {0, 1, 1}, {1, 1, 1}, {1, 0, 0}, {1, 3, 1}},
                                  .heads = head_size == 48 ? 10 : 2,
                                  .kv_heads = head_size == 128 ? 2 : 1,
                                  .head_size = head_size,

@@ -116,13 +116,11 @@ __global__ __launch_bounds__(chunk_warps* warp_lanes,
 void launch_attend_chunks(Launcher& launcher, const Attend& op, const Sequences& sequences, Eight* queries) {
   const ChunkJob job{AttentionJob(op, sequences), reinterpret_cast<half*>(queries)};
   with_head_limit(op.head_size, [&](auto head_limit) {
-    launcher.launch(prepare_heads<head_limit()>,
-                    {.blocks = dim3(sequences.most_tokens, sequences.count), .warps = prepare_warps}, job);
+    launcher.launch(prepare_heads<head_limit()>, {dim3(sequences.most_tokens, sequences.count), prepare_warps}, job);
     const int block_queries = chunk_warps * warp_tiles<head_limit()> * tile_queries;
     const int query_blocks = ceil_div(sequences.most_tokens * job.attention.group, block_queries);
     launcher.launch(attend_chunk<head_limit()>,
-                    {.blocks = dim3(query_blocks * job.attention.kv_heads, sequences.count), .warps = chunk_warps},
-                    job);
+                    {dim3(query_blocks * job.attention.kv_heads, sequences.count), chunk_warps}, job);
   });
 }
 

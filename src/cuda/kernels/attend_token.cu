@@ -14,6 +14,8 @@ namespace {
 constexpr int token_warps = tile_queries;
 // A warp asks for its key blocks this many turns ahead.
 constexpr int prefetch_turns = 4;
+// Up to this many key blocks, merging would cost more than splitting saves.
+constexpr int unsplit_blocks = 24;
 
 // One query's attention over some of the keys.
 template <int head_limit>
@@ -36,7 +38,6 @@ struct TokenJob {
   AttentionJob attention;
   SplitScratch scratch;
   int query_tiles;  // to a kv head
-  int unsplit_blocks;
 };
 
 template <int head_limit>
@@ -116,8 +117,7 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   const int first_block = job.first_visible_block(sequence.position);
   const int last_block = sequence.position / block_keys;
   const int blocks = last_block - first_block + 1;
-  const int splits =
-      blocks <= token_job.unsplit_blocks ? 1 : min(static_cast<int>(gridDim.z), ceil_div(blocks, token_warps));
+  const int splits = blocks <= unsplit_blocks ? 1 : min(static_cast<int>(gridDim.z), ceil_div(blocks, token_warps));
   const int split = blockIdx.z;
   if (split >= splits) {
     return;
@@ -195,10 +195,8 @@ void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences&
   const int most_splits = std::clamp(launcher.multiprocessors() / (tasks * sequences.count), 1, warp_lanes);
   with_head_limit(op.head_size, [&](auto head_limit) {
     launcher.launch(attend_token<head_limit()>,
-                    {.blocks = dim3(tasks, sequences.count, most_splits),
-                     .warps = token_warps,
-                     .shared_bytes = sizeof(TokenMemory<head_limit()>)},
-                    TokenJob{job, scratch, query_tiles, 24});
+                    {dim3(tasks, sequences.count, most_splits), token_warps, sizeof(TokenMemory<head_limit()>)},
+                    TokenJob{job, scratch, query_tiles});
   });
 }
 

@@ -1,4 +1,5 @@
 // Every kernel, as the host function that launches it. Pointers are to GPU memory.
+// Code that nvcc compiles has no designated initialisers: version 12.0 silently drops some of them.
 #pragma once
 
 #include <array>

@@ -154,7 +154,9 @@ __global__ __launch_bounds__(most_warps* warp_lanes) void multiply_row(Stamp sta
   const std::byte* weights = product.matrix.data;
   if (routed) {
     if (blockIdx.x + blockIdx.y + warp_index() == 0) {
-      prefetch(job.table, round_down<int>(job.experts * sizeof(ExpertWeights), 16));
+      // A table is aligned only to its pointers.
+      const auto start = round_down(reinterpret_cast<uintptr_t>(job.table), 16);
+      prefetch(reinterpret_cast<const void*>(start), round_down<int>(job.experts * sizeof(ExpertWeights), 16));
     }
     await_previous(stamp);
     weights = matrix_of(job.table[job.routing.experts[blockIdx.y]], product.expert_matrix);
@@ -292,7 +294,8 @@ __global__ __launch_bounds__(most_warps* warp_lanes) void multiply_narrow(Stamp 
 
 // How many warps share the rounds of each of `strips` strips: as many as can all be resident at once, with room left
 // for the next kernel to start, and then no more than it takes to finish as soon.
-int warps_per_strip(const Launcher& launcher, int strips, int columns, int least, int most, int resident_warps) {
+int warps_per_strip(const Launcher& launcher, int strips, int columns, int least, int most) {
+  constexpr int resident_warps = 24;  // on each multiprocessor
   const int rounds = ceil_div(columns, round_columns);
   const int affordable = std::clamp(resident_warps * launcher.multiprocessors() / strips, least, most);
   return ceil_div(rounds, ceil_div(rounds, affordable));
@@ -300,38 +303,34 @@ int warps_per_strip(const Launcher& launcher, int strips, int columns, int least
 
 void launch_rows(Launcher& launcher, RowJob job, int rows) {
   const int strips = job.products.blocks(strip_rows);
-  const int warps = warps_per_strip(launcher, strips * rows, job.input.values.width, 4, 16, 24);
-  launcher.launch(multiply_row,
-                  {.blocks = dim3(strips, rows), .warps = warps, .shared_bytes = warps * sizeof(WarpMemory)}, job);
+  const int warps = warps_per_strip(launcher, strips * rows, job.input.values.width, 4, 16);
+  launcher.launch(multiply_row, {dim3(strips, rows), warps, warps * sizeof(WarpMemory)}, job);
 }
 
 }  // namespace
 
 void launch_row_products(Launcher& launcher, const Products& products, const Input& row) {
-  launch_rows(launcher, {.products = products, .input = row}, 1);
+  launch_rows(launcher, {products, row}, 1);
 }
 
 void launch_expert_gate_up(Launcher& launcher, const MixExperts& op, const Products& gate_up) {
-  launch_rows(launcher, {gate_up, {.values = op.in}, op.table, op.experts, op.routing, strips_of(op.down)},
+  launch_rows(launcher, {gate_up, {op.in}, op.table, op.experts, op.routing, strips_of(op.down)},
               op.in.count * op.routing.chosen);
 }
 
 void launch_expert_down(Launcher& launcher, const MixExperts& op, const Input& hidden) {
   const int strips = ceil_div(op.down.rows, strip_rows);
   const int chosen = op.routing.chosen;
-  const int each = warps_per_strip(launcher, strips * hidden.values.count, op.down.columns, 1, most_warps / chosen, 24);
-  launcher.launch(
-      mix_down,
-      {.blocks = dim3(strips, op.in.count), .warps = each * chosen, .shared_bytes = each * chosen * sizeof(WarpMemory)},
-      DownJob{strips_of(op.down), hidden, op.table, op.routing, op.scale, op.residual.data, each});
+  const int each = warps_per_strip(launcher, strips * hidden.values.count, op.down.columns, 1, most_warps / chosen);
+  launcher.launch(mix_down, {dim3(strips, op.in.count), each * chosen, each * chosen * sizeof(WarpMemory)},
+                  DownJob{strips_of(op.down), hidden, op.table, op.routing, op.scale, op.residual.data, each});
 }
 
 void launch_narrow_products(Launcher& launcher, const Products& products, const StagedRows& staged, int rows) {
   const int token_blocks = ceil_div(rows, narrow_tokens);
   const int blocks = products.blocks(strip_rows) * token_blocks;
-  const int warps = warps_per_strip(launcher, blocks, products.list[0].matrix.columns, 4, 16, 24);
-  launcher.launch(multiply_narrow,
-                  {.blocks = blocks, .warps = warps, .shared_bytes = warps * sizeof(float[narrow_tokens][strip_rows])},
+  const int warps = warps_per_strip(launcher, blocks, products.list[0].matrix.columns, 4, 16);
+  launcher.launch(multiply_narrow, {dim3(blocks), warps, warps * sizeof(float[narrow_tokens][strip_rows])},
                   NarrowJob{products, staged, rows, token_blocks});
 }
 

@@ -30,7 +30,7 @@ __global__ void read_all(Stamp stamp, Memory memory) {
 
 }  // namespace
 
-void launch_stamp(Launcher& launcher) { launcher.launch(stamp_only, {.blocks = 1, .warps = 1}, Nothing{}); }
+void launch_stamp(Launcher& launcher) { launcher.launch(stamp_only, {dim3(1), 1}, Nothing{}); }
 
 int loaded_architecture() {
   cudaFuncAttributes attributes{};
@@ -39,7 +39,7 @@ int loaded_architecture() {
 }
 
 void launch_read(Launcher& launcher, std::span<std::byte> memory) {
-  launcher.launch(read_all, {.blocks = 16 * launcher.multiprocessors(), .warps = 16},
+  launcher.launch(read_all, {dim3(16 * launcher.multiprocessors()), 16},
                   Memory{reinterpret_cast<uint4*>(memory.data()), memory.size() / sizeof(uint4)});
 }
 

@@ -225,19 +225,19 @@ void launch_route(Launcher& launcher, const Route& op, float* logits) {
   const int experts = op.router.shape.rows;
   const ScoreJob job{{op.in, op.norm}, strips_of(op.router.shape, op.router.data), op.normed.data, logits};
   const bool tiled = tokens > 2 * warp_tokens;
-  launcher.launch(norm_and_score, {.blocks = dim3(tokens, tiled ? 1 : 1 + experts), .warps = score_warps}, job);
+  launcher.launch(norm_and_score, {dim3(tokens, tiled ? 1 : 1 + experts), score_warps}, job);
   if (tiled) {
     const dim3 blocks(ceil_div(tokens, warp_tokens), ceil_div(experts, score_warps * warp_experts));
-    launcher.launch(score_tile, {.blocks = blocks, .warps = score_warps}, job);
+    launcher.launch(score_tile, {blocks, score_warps}, job);
   }
   const auto kernel = experts <= 4 * warp_lanes    ? choose<4>
                       : experts <= 12 * warp_lanes ? choose<12>
                                                    : choose<expert_limit / warp_lanes>;
-  launcher.launch(kernel, {.blocks = tokens, .warps = 1}, ChoiceJob{logits, experts, op.renormalise, op.routing});
+  launcher.launch(kernel, {dim3(tokens), 1}, ChoiceJob{logits, experts, op.renormalise, op.routing});
 }
 
 void launch_group_pairs(Launcher& launcher, const MixExperts& op, const ExpertGroups& groups) {
-  launcher.launch(group_pairs, {.blocks = 1, .warps = expert_limit / warp_lanes},
+  launcher.launch(group_pairs, {dim3(1), expert_limit / warp_lanes},
                   GroupJob{op.routing.experts, op.in.count * op.routing.chosen, op.experts, groups});
 }
 

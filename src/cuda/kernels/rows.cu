@@ -10,7 +10,7 @@ constexpr int most_row_warps = 8;
 
 // A thread takes eight columns at a time.
 LaunchShape row_shape(const Rows& rows) {
-  return {.blocks = rows.count, .warps = std::min(ceil_div(rows.width, 8 * warp_lanes), most_row_warps)};
+  return {dim3(rows.count), std::min(ceil_div(rows.width, 8 * warp_lanes), most_row_warps)};
 }
 
 __device__ float* row_at(const Rows& rows, int row) { return rows.data + static_cast<size_t>(row) * rows.width; }

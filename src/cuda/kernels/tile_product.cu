@@ -182,31 +182,19 @@ __global__ __launch_bounds__(tile_warps* warp_lanes,
 
 void launch(Launcher& launcher, const TileJob& job) {
   with_format(job.products.list[0].matrix.type, [&]<class Format>(Format) {
-    launcher.launch(multiply_tile<Format>,
-                    {.blocks = job.row_blocks * job.tiles, .warps = tile_warps, .prefers_shared_memory = true}, job);
+    launcher.launch(multiply_tile<Format>, {dim3(job.row_blocks * job.tiles), tile_warps, 0, true}, job);
   });
 }
 
 }  // namespace
 
 void launch_tile_products(Launcher& launcher, const Products& products, const StagedRows& staged, int rows) {
-  launch(launcher, {.products = products,
-                    .staged = staged,
-                    .row_blocks = products.blocks(tile_rows),
-                    .tiles = ceil_div(rows, tile_tokens),
-                    .rows = rows,
-                    .pairs_per_row = 1});
+  launch(launcher, {products, staged, products.blocks(tile_rows), ceil_div(rows, tile_tokens), rows, nullptr, {}, 1});
 }
 
 void launch_grouped_products(Launcher& launcher, const Products& products, const StagedRows& staged, int pairs_per_row,
                              const ExpertGroups& groups, const ExpertWeights* table) {
-  launch(launcher, {.products = products,
-                    .staged = staged,
-                    .row_blocks = products.blocks(tile_rows),
-                    .tiles = groups.tile_count,
-                    .table = table,
-                    .groups = groups,
-                    .pairs_per_row = pairs_per_row});
+  launch(launcher, {products, staged, products.blocks(tile_rows), groups.tile_count, 0, table, groups, pairs_per_row});
 }
 
 }  // namespace sluice::cuda
