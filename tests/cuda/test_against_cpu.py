@@ -36,7 +36,9 @@ def test_log_probabilities_agree_with_the_cpu(sluice, model, record_property):
     tokens = np.random.default_rng(0).integers(models.VOCABULARY_SIZE, size=TOKENS + 1).tolist()
 
     def score(*flags):
-        result = sluice("score", model, "-", "--ids", "--json", "--context", 256, *flags, stdin=json.dumps(tokens), check=False)
+        result = sluice(
+            "score", model, "-", "--ids", "--json", "--context", 256, *flags, stdin=json.dumps(tokens), check=False
+        )
         if "the GPU's free memory" in result.stderr:
             pytest.skip(result.stderr.strip())
         assert result.returncode == 0, result.stderr
