@@ -1,7 +1,6 @@
 #include "experts/expert_store.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -12,10 +11,8 @@ namespace {
 
 // Needed experts go in large pieces and a deep queue. Guesses go in a queue so shallow that a needed read waits for
 // them about a millisecond at most; in a prefill nearly every guess is right, so there they go like the rest.
-constexpr uint64_t demand_piece_bytes = 1 * mib;
-constexpr uint64_t demand_depth_bytes = 8 * mib;
-constexpr uint64_t guess_piece_bytes = 512 * kib;
-constexpr uint64_t guess_depth_bytes = 1 * mib;
+constexpr Pace demand_pace{.piece_bytes = 1 * mib, .depth_bytes = 8 * mib};
+constexpr Pace guess_pace{.piece_bytes = 512 * kib, .depth_bytes = 1 * mib};
 constexpr int sure_guess_tokens = 32;
 
 std::vector<int> layer_sizes(const ExpertCatalogue& catalogue) {
@@ -30,11 +27,6 @@ std::vector<int> first_experts(const ExpertCatalogue& catalogue) {
     firsts.push_back(firsts.back() + static_cast<int>(layer.size()));
   }
   return firsts;
-}
-
-uint64_t offset_in_slot(const StoredExpert& expert, int part) {
-  return std::accumulate(expert.begin(), expert.begin() + part, uint64_t{0},
-                         [](uint64_t bytes, const StoredMatrix& matrix) { return bytes + room_for(matrix); });
 }
 
 std::string describe_failure(const std::filesystem::path& path, int failure) {
@@ -60,26 +52,18 @@ ExpertLeases::~ExpertLeases() { store_.end_leases(); }
 bool ExpertLeases::next(ExpertArrivals& arrivals) { return store_.next_arrivals(arrivals); }
 const ExpertWeights* ExpertLeases::table() const { return store_.table_.data(); }
 
-bool ExpertStore::Entry::has_parts(int count) const {
-  return !failed && next_part >= count && std::accumulate(pieces_out.begin(), pieces_out.begin() + count, 0) == 0;
-}
-
 ExpertStore::ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::filesystem::path> paths,
                          std::unique_ptr<Reader> reader)
     : paths_(std::move(paths)),
       first_expert_(first_experts(catalogue)),
       policy_(layer_sizes(catalogue)),
       slots_(catalogue, policy_),
-      reader_(std::move(reader)) {
+      transfers_(std::move(reader), [this](Transfers::Piece& piece, int failure) { on_piece_end(piece, failure); }) {
   for (const std::vector<StoredExpert>& layer : catalogue) {
     table_.resize(std::max(table_.size(), layer.size()));
     for (const StoredExpert& expert : layer) {
-      entries_.push_back({.stored = &expert});
+      entries_.push_back({.transfer = {&expert}});
     }
-  }
-  for (Piece& piece : pieces_) {
-    piece.store = this;
-    idle_pieces_.push_back(&piece);
   }
 }
 
@@ -88,7 +72,7 @@ ExpertStore::~ExpertStore() { quieten(); }
 void ExpertStore::quieten() {
   std::unique_lock lock(mutex_);
   drop_guesses();
-  progress_.wait(lock, [&] { return bytes_out_ == 0; });
+  progress_.wait(lock, [&] { return transfers_.is_idle(); });
 }
 
 void ExpertStore::resize(uint64_t bytes) {
@@ -105,7 +89,10 @@ void ExpertStore::begin_step(int tokens) {
 
 ExpertCounts ExpertStore::counts() const {
   const std::scoped_lock lock(mutex_);
-  return counts_;
+  ExpertCounts counts = counts_;
+  counts.disk_bytes = transfers_.total_bytes();
+  counts.disk_s = transfers_.busy_s();
+  return counts;
 }
 
 ExpertLeases ExpertStore::acquire(int layer, std::span<const int32_t> routed) {
@@ -113,7 +100,8 @@ ExpertLeases ExpertStore::acquire(int layer, std::span<const int32_t> routed) {
   layer_ = layer;
   // What is left of an abandoned read must end before that expert is read afresh.
   progress_.wait(lock, [&] {
-    return std::ranges::none_of(routed, [&](int index) { return entries_[first_expert_[layer] + index].failed; });
+    return std::ranges::none_of(routed,
+                                [&](int index) { return entries_[first_expert_[layer] + index].transfer.failed; });
   });
   for (const int index : routed) {
     const int expert = first_expert_[layer] + index;
@@ -133,7 +121,7 @@ ExpertLeases ExpertStore::acquire(int layer, std::span<const int32_t> routed) {
   drop_guesses();
   // Those that hold a slot already come first: the others may have to wait for it.
   std::ranges::sort(missing_, {}, [&](int expert) {
-    const StoredMatrix& gate = entries_[expert].stored->front();
+    const StoredMatrix& gate = entries_[expert].transfer.stored->front();
     return std::tuple(!entries_[expert].loading, gate.file, gate.offset);
   });
   feed_disk();
@@ -167,14 +155,14 @@ void ExpertStore::drop_guesses() {
 // Ends a load with no piece under way that is complete, has failed, or is no longer wanted.
 void ExpertStore::settle(int expert) {
   Entry& entry = entries_[expert];
-  if (!entry.loading || entry.pieces_out != std::array{0, 0, 0}) {
+  if (!entry.loading || !entry.transfer.is_idle()) {
     return;
   }
-  if (entry.has_parts(3)) {
+  if (entry.transfer.has_parts(Transfer::parts)) {
     entry.loading = false;
-  } else if (!entry.leased && (entry.failed || !entry.guessed)) {
+  } else if (!entry.leased && (entry.transfer.failed || !entry.guessed)) {
     entry.loading = false;
-    entry.failed = false;
+    entry.transfer.failed = false;
     slots_.vacate(expert);
   }
 }
@@ -182,7 +170,7 @@ void ExpertStore::settle(int expert) {
 // How many experts reading may be ahead of compute. A prefill's experts then pass through a few cold slots, and do not
 // flush the ones that decode needs.
 int ExpertStore::lead_of(int expert) const {
-  const auto enough = static_cast<int>(std::max<uint64_t>(4, 96 * mib / room_for(*entries_[expert].stored)));
+  const auto enough = static_cast<int>(std::max<uint64_t>(4, 96 * mib / room_for(*entries_[expert].transfer.stored)));
   return std::clamp(slots_.capacity_for(expert) / 6, 2, enough);
 }
 
@@ -193,116 +181,67 @@ bool ExpertStore::start_loading(int expert) {
     return false;
   }
   entry.loading = true;
-  entry.next_part = 0;
-  entry.next_offset = 0;
+  entry.transfer = {entry.transfer.stored};
   reading_ahead_ += entry.leased ? 1 : 0;
   ++counts_.reads;
   return true;
 }
 
-void ExpertStore::submit_piece(int expert, uint64_t most_bytes) {
-  Entry& entry = entries_[expert];
-  const StoredMatrix& matrix = (*entry.stored)[entry.next_part];
-  const uint64_t lead = matrix.offset % read_alignment;
-  const uint64_t left_bytes = lead + matrix.shape.bytes() - entry.next_offset;
-  Piece& piece = *idle_pieces_.back();
-  idle_pieces_.pop_back();
-  piece.expert = expert;
-  piece.part = entry.next_part;
-  // Equal pieces, so that a matrix does not end in a sliver.
-  piece.bytes = round_up(ceil_div(left_bytes, ceil_div(left_bytes, most_bytes)), read_alignment);
-  piece.file = matrix.file;
-  piece.offset = matrix.offset - lead + entry.next_offset;
-  piece.to = {slots_.memory_of(expert) + offset_in_slot(*entry.stored, piece.part) + entry.next_offset, piece.bytes};
-
-  ++entry.pieces_out[piece.part];
-  entry.guessed_bytes += entry.guessed ? piece.bytes : 0;
-  entry.next_offset += piece.bytes;
-  if (piece.bytes >= left_bytes) {
-    ++entry.next_part;
-    entry.next_offset = 0;
-  }
-  if (bytes_out_ == 0) {
-    busy_since_s_ = now_s();
-  }
-  bytes_out_ += piece.bytes;
-  counts_.disk_bytes += piece.bytes;
-  piece.start(*reader_, std::min(piece.bytes, left_bytes));
-}
-
 // Asks for the experts from `cursor` on, as far as the queue and the slots allow. True once all have been asked for.
-bool ExpertStore::feed_disk(const std::vector<int>& experts, size_t& cursor, uint64_t piece_bytes,
-                            uint64_t depth_bytes) {
-  while (cursor < experts.size() && bytes_out_ + piece_bytes <= depth_bytes && !idle_pieces_.empty()) {
+bool ExpertStore::feed_disk(const std::vector<int>& experts, size_t& cursor, const Pace& pace) {
+  while (cursor < experts.size() && transfers_.has_room(pace)) {
     const int expert = experts[cursor];
-    const Entry& entry = entries_[expert];
+    Entry& entry = entries_[expert];
     if (slots_.memory_of(expert) == nullptr && !start_loading(expert)) {
       break;
     }
-    if (entry.next_part < 3 && !entry.failed) {
-      submit_piece(expert, piece_bytes);
+    if (entry.transfer.wants_more()) {
+      const uint64_t bytes = transfers_.advance(expert, entry.transfer, slots_.memory_of(expert), pace);
+      entry.guessed_bytes += entry.guessed ? bytes : 0;
     }
-    cursor += entry.next_part == 3 || entry.failed ? 1 : 0;
+    cursor += entry.transfer.wants_more() ? 0 : 1;
   }
   return cursor == experts.size();
 }
 
 void ExpertStore::feed_disk() {
-  if (failure_.empty() && feed_disk(missing_, next_missing_, demand_piece_bytes, demand_depth_bytes)) {
-    const bool sure = step_tokens_ >= sure_guess_tokens;
-    feed_disk(guesses_, next_guess_, sure ? demand_piece_bytes : guess_piece_bytes,
-              sure ? demand_depth_bytes : guess_depth_bytes);
+  if (failure_.empty() && feed_disk(missing_, next_missing_, demand_pace)) {
+    feed_disk(guesses_, next_guess_, step_tokens_ >= sure_guess_tokens ? demand_pace : guess_pace);
   }
 }
 
-void ExpertStore::on_piece_end(Piece& piece, int failure) {
+void ExpertStore::on_piece_end(Transfers::Piece& piece, int failure) {
   const std::scoped_lock lock(mutex_);
-  Entry& entry = entries_[piece.expert];
-  --entry.pieces_out[piece.part];
-  bytes_out_ -= piece.bytes;
-  if (bytes_out_ == 0) {
-    counts_.disk_s += now_s() - busy_since_s_;
+  const Entry& entry = entries_[piece.expert];
+  transfers_.retire(piece, failure != 0);
+  if (failure != 0 && entry.leased) {
+    failure_ = describe_failure(paths_[piece.file], failure);
+  } else if (failure != 0) {
+    next_guess_ = guesses_.size();  // a guess that fails is nobody's error
   }
-  if (failure != 0) {
-    entry.failed = true;
-    if (entry.leased) {
-      failure_ = describe_failure(paths_[piece.file], failure);
-    } else {
-      next_guess_ = guesses_.size();  // a guess that fails is nobody's error
-    }
-  }
-  const bool news = entry.pieces_out[piece.part] == 0 || entry.failed;
+  const bool news = entry.transfer.pieces_out[piece.part] == 0 || failure != 0;
   settle(piece.expert);
-  idle_pieces_.push_back(&piece);
   feed_disk();
   if (news) {
     progress_.notify_one();
   }
 }
 
-ExpertWeights ExpertStore::weights_of(int expert) const {
-  const StoredExpert& stored = *entries_[expert].stored;
-  const auto part = [&](int index) {
-    return slots_.memory_of(expert) + offset_in_slot(stored, index) + stored[index].offset % read_alignment;
-  };
-  return {part(0), part(1), part(2)};
-}
-
 void ExpertStore::announce_arrivals() {
   std::erase_if(awaited_, [&](int expert) {
     Entry& entry = entries_[expert];
     const int index = expert - first_expert_[layer_];
-    if (slots_.memory_of(expert) == nullptr || !entry.has_parts(2)) {
+    if (slots_.memory_of(expert) == nullptr || !entry.transfer.has_parts(2)) {
       return false;
     }
     if (!std::exchange(entry.announced, true)) {
-      table_[index] = weights_of(expert);
+      table_[index] = entry.transfer.weights_in(slots_.memory_of(expert));
       gate_up_.push_back(index);
     }
-    if (entry.has_parts(3)) {
+    if (entry.transfer.has_parts(Transfer::parts)) {
       down_.push_back(index);
     }
-    return entry.has_parts(3);
+    return entry.transfer.has_parts(Transfer::parts);
   });
 }
 

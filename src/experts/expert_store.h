@@ -11,7 +11,7 @@
 
 #include "backend/operations.h"
 #include "experts/expert_slots.h"
-#include "experts/whole_read.h"
+#include "experts/transfers.h"
 
 namespace sluice {
 
@@ -71,46 +71,30 @@ class ExpertStore {
   friend ExpertLeases;
 
   struct Entry {
-    const StoredExpert* stored = nullptr;
-    // Reading: while `loading`, all before `next_offset` in part `next_part` has been asked for.
-    bool loading = false;
-    int next_part = 0;
-    uint64_t next_offset = 0;
-    std::array<int, 3> pieces_out{};  // [parts]
-    bool failed = false;
+    Transfer transfer;
+    bool loading = false;  // it has a slot, and its transfer has not ended
     // Who wants it. Either keeps it in its slot.
     bool leased = false;
     bool guessed = false;
     uint64_t guessed_bytes = 0;
     bool announced = false;  // its gate and up, to the layer at hand
 
-    bool has_parts(int count) const;
     bool pinned() const { return loading || leased || guessed; }
-  };
-
-  struct Piece final : WholeRead {
-    void end(int failure) override { store->on_piece_end(*this, failure); }
-    ExpertStore* store = nullptr;
-    int expert = 0;
-    int part = 0;
-    uint64_t bytes = 0;
   };
 
   // These four take the lock; the rest need it held.
   bool next_arrivals(ExpertArrivals& arrivals);
   void end_leases();
-  void on_piece_end(Piece& piece, int failure);
+  void on_piece_end(Transfers::Piece& piece, int failure);
   void quieten();
 
   int lead_of(int expert) const;
   bool start_loading(int expert);
-  void submit_piece(int expert, uint64_t most_bytes);
-  bool feed_disk(const std::vector<int>& experts, size_t& cursor, uint64_t piece_bytes, uint64_t depth_bytes);
+  bool feed_disk(const std::vector<int>& experts, size_t& cursor, const Pace& pace);
   void feed_disk();
   void settle(int expert);
   void drop_guesses();
   void announce_arrivals();
-  ExpertWeights weights_of(int expert) const;
 
   std::vector<std::filesystem::path> paths_;
   std::vector<int> first_expert_;  // [layers + 1]: experts are numbered across all layers
@@ -137,11 +121,7 @@ class ExpertStore {
   std::vector<int> guesses_;
   size_t next_guess_ = 0;
 
-  std::array<Piece, read_queue_depth> pieces_;
-  std::vector<Piece*> idle_pieces_;
-  uint64_t bytes_out_ = 0;
-  double busy_since_s_ = 0;
-  std::unique_ptr<Reader> reader_;  // last, so that its threads end first
+  Transfers transfers_;  // last, so that the reader's threads end first
 };
 
 }  // namespace sluice
