@@ -1,12 +1,8 @@
 #include "app/chat.h"
 
-#include <editline/readline.h>
-
-#include <clocale>
-#include <cstdlib>
-
 #include <nlohmann/json.hpp>
 
+#include "app/line_editor.h"
 #include "app/terminal.h"
 #include "base/log.h"
 
@@ -15,23 +11,20 @@ namespace {
 
 constexpr std::string_view fence = R"(""")";
 
-std::optional<std::string> read_line(const char* prompt) {
-  const std::unique_ptr<char, decltype(&std::free)> line(readline(prompt), &std::free);
-  if (line && *line != '\0') {
-    add_history(line.get());
-  }
-  return line ? std::optional<std::string>(line.get()) : std::nullopt;
+void explain_keys() {
+  note("/clear starts afresh, {} opens and closes several lines, Ctrl-C stops an answer, Ctrl-D or /exit leaves.",
+       fence);
 }
 
-// One line, or all between two fences.
-std::optional<std::string> read_message() {
-  std::optional<std::string> message = read_line("> ");
+// One line or one paste, or all between two fences.
+std::optional<std::string> read_message(LineEditor& editor) {
+  std::optional<std::string> message = editor.read("> ");
   if (!message || !message->starts_with(fence)) {
     return message;
   }
   message->erase(0, fence.size());
   while (!message->ends_with(fence)) {
-    *message += (message->empty() ? "" : "\n") + read_line(". ").value_or(std::string(fence));
+    *message += (message->empty() ? "" : "\n") + editor.read(". ").value_or(std::string(fence));
   }
   return message->substr(0, message->size() - fence.size());
 }
@@ -52,21 +45,19 @@ void add_message(Json& conversation, std::string_view role, std::string_view con
 
 void chat(Engine& engine, const Tokenizer& tokenizer, const ChatTemplate& chat_template,
           const std::optional<std::string>& system, TurnOptions options) {
-  // libedit drops all but ASCII in the C locale.
-  if (const char* locale = std::setlocale(LC_CTYPE, ""); locale == nullptr || MB_CUR_MAX == 1) {
-    std::setlocale(LC_CTYPE, "C.UTF-8");
-  }
+  LineEditor editor;
   note("{} on {}; context of {} tokens.", engine.model().architecture, engine.backend().description(),
        engine.plan().context);
-  note("/clear starts afresh, {} opens and closes several lines, Ctrl-C stops an answer, Ctrl-D or /exit leaves.",
-       fence);
+  explain_keys();
   Json conversation = new_conversation(system);
   Sequence sequence = engine.new_sequence();
-  for (std::optional<std::string> message; (message = read_message()) && message != "/exit";) {
+  for (std::optional<std::string> message; (message = read_message(editor)) && message != "/exit";) {
     if (message == "/clear") {
       conversation = new_conversation(system);
+    } else if (message == "/help") {
+      explain_keys();
     }
-    if (message == "/clear" || message->find_first_not_of(" \t\n") == std::string::npos) {
+    if (message == "/clear" || message == "/help" || message->find_first_not_of(" \t\n") == std::string::npos) {
       continue;
     }
     try {

@@ -1,5 +1,8 @@
 #include "app/command.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <charconv>
 #include <cstdio>
 #include <new>
@@ -51,7 +54,10 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, std::optional<T>
 
 int report_wrong_usage(const Program& program, const CLI::ParseError& error, int argc, char** argv) {
   const std::vector<CLI::App*> chosen = program.get_subcommands();
-  if (!chosen.empty()) {
+  if (!chosen.empty() && !chosen.front()->remaining().empty()) {
+    note("{} does not take '{}'. Put a prompt in quotes, and see `sluice {} --help` for the flags.",
+         chosen.front()->get_name(), chosen.front()->remaining().front(), chosen.front()->get_name());
+  } else if (!chosen.empty()) {
     note("{}. See `sluice {} --help`.", error.what(), chosen.front()->get_name());
   } else if (argc > 1) {
     note("'{}' is not a command. See `sluice --help`.", argv[1]);
@@ -120,12 +126,21 @@ void Command::size_option(const std::string& name, std::optional<uint64_t>& byte
 void Command::action(std::function<void()> run) { app_->callback(std::move(run)); }
 
 int run_command_line(int argc, char** argv, void (*declare)(Command& program)) {
+  // Were a standard stream closed, the next file to be opened would take its place.
+  for (int descriptor = 0; descriptor <= STDERR_FILENO; ++descriptor) {
+    if (fcntl(descriptor, F_GETFD) < 0) {
+      open("/dev/null", O_RDONLY);
+    }
+  }
   Program program("Runs mixture-of-experts language models that are larger than this machine's memory.", "sluice");
   try {
     program.set_version_flag("--version", "sluice " SLUICE_VERSION);
     program.require_subcommand(1, 1);
     Command root(program);
     declare(root);
+    if (argc > 1 && argv[1] == std::string_view("help")) {
+      program.parse(argc > 2 ? fmt::format("{} --help", argv[2]) : "--help");
+    }
     program.parse(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
       fail("cannot write to standard output. Check that its disk has room.");

@@ -6,6 +6,7 @@
 #include "app/model_argument.h"
 #include "app/terminal.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "engine/forecast.h"
 
 namespace sluice {
@@ -68,6 +69,10 @@ void print_outlook(const Model& model, const Plan& plan, const Forecast& outlook
 void plan(const LoadFlags& flags) {
   const Checkpoint checkpoint(resolve_model(flags.model, ModelFiles::without_weights));
   const Model model = describe_model(checkpoint);
+  if (const auto method = checkpoint.config().text("quantization_config.quant_method")) {
+    note("weights quantised as '{}' cannot be read. This plan is for the model unquantised; a GGUF of it is smaller.",
+         *method);
+  }
   const Placement placement = choose_placement(model, flags.options);
   const Plan& plan = placement.plan;
   std::optional<Forecast> outlook;

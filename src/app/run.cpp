@@ -1,4 +1,5 @@
 // sluice run: answers a prompt, or chats.
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -12,9 +13,13 @@
 #include "app/model_argument.h"
 #include "app/terminal.h"
 #include "app/text_input.h"
+#include "base/log.h"
 
 namespace sluice {
 namespace {
+
+// A budget with less room than this after the prompt is refused, rather than spent on an answer that is cut off.
+constexpr int least_answer_tokens = 256;
 
 struct RunFlags {
   LoadFlags load;
@@ -34,7 +39,7 @@ struct RunFlags {
   std::vector<std::string> logit_biases;
 };
 
-std::pair<int32_t, float> parse_logit_bias(std::string_view text) {
+std::pair<int32_t, float> parse_logit_bias(const std::string& text) {
   std::pair<int32_t, float> bias;
   const char* end = text.data() + text.size();
   const auto token = std::from_chars(text.data(), end, bias.first);
@@ -77,6 +82,10 @@ std::vector<Token> encode_prompt(const RunFlags& flags, const Checkpoint& checkp
   if (text.empty()) {
     fail<UsageError>("the prompt is empty. Give one after MODEL, or on standard input.");
   }
+  if (int waiting = 0; flags.prompt.value_or("-") != "-" && isatty(STDIN_FILENO) == 0 &&
+                       ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0) {
+    note("standard input is not read, since there is a PROMPT. To send both, pipe both and give - as PROMPT.");
+  }
   if (flags.raw) {
     std::vector<Token> tokens = tokenizer.encode(text, ControlTokens::read);
     tokenizer.add_start_token(tokens);
@@ -84,13 +93,18 @@ std::vector<Token> encode_prompt(const RunFlags& flags, const Checkpoint& checkp
   }
   Json conversation = new_conversation(flags.system);
   add_message(conversation, "user", text);
-  return find_template(checkpoint, tokenizer).encode(conversation, tokenizer);
+  std::vector<Token> tokens = find_template(checkpoint, tokenizer).encode(conversation, tokenizer);
+  if (tokens.empty()) {
+    fail("the chat template of {} gives an empty prompt. Restore it, or add --raw.", checkpoint.path().string());
+  }
+  return tokens;
 }
 
 void answer(const RunFlags& flags, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer,
             const TurnOptions& options) {
   const std::vector<Token> prompt = encode_prompt(flags, checkpoint, tokenizer);
-  Engine engine(checkpoint, model, place_for_text(model, flags.load.options, prompt.size(), 1));
+  const int answer_tokens = std::min(flags.max_tokens.value_or(least_answer_tokens), least_answer_tokens);
+  Engine engine(checkpoint, model, place_for_text(model, flags.load.options, prompt.size(), answer_tokens));
   Sequence sequence = engine.new_sequence();
   const Turn turn =
       take_turn(engine, tokenizer, sequence, prompt, options, flags.load.json ? TurnEvents{} : streaming_events());
@@ -116,6 +130,10 @@ void run(const RunFlags& flags) {
   const Model model = describe_model(checkpoint);
   const TurnOptions options = turn_options(flags, checkpoint.config());
   const Tokenizer tokenizer(checkpoint);
+  if (tokenizer.size() > model.vocabulary) {
+    note("the tokenizer has {} tokens, but the model only {}. Check that its files belong together.", tokenizer.size(),
+         model.vocabulary);
+  }
   if (!chats) {
     return answer(flags, checkpoint, model, tokenizer, options);
   }
@@ -130,7 +148,7 @@ void add_run_command(Command& program) {
   Command command = program.subcommand("run", "Answer a prompt, or chat at the terminal");
   auto& flags = command.state<RunFlags>();
   add_load_flags(command, flags.load);
-  command.argument("PROMPT", flags.prompt, "The question; - reads standard input; none starts a chat");
+  command.argument("PROMPT", flags.prompt, "The question; - reads standard input; none starts a chat on a terminal");
   command.flag("--raw", flags.raw, "Continue PROMPT as it is, with no chat template; control tokens in it are read");
   command.group("Sampling (defaults come from the model's own files)");
   command.option("--system", flags.system, "The system message");

@@ -22,9 +22,9 @@ struct ScoreFlags {
 };
 
 std::vector<Token> parse_ids(const std::string& text, const std::string& source, int vocabulary) {
-  const Json list = parse_json(text, source);
+  const Json list = text.find('[') == std::string::npos ? Json() : parse_json(text, source);
   if (!list.is_array()) {
-    fail("{} is not a JSON list. With --ids, give token ids as in [1, 2, 3].", source);
+    fail("{} is not a JSON list. With --ids, give token ids as in [1, 2, 3], which `tokenize --json` prints.", source);
   }
   std::vector<Token> tokens;
   for (const Json& id : list) {

@@ -4,6 +4,9 @@
 
 #include <csignal>
 #include <cstdio>
+#include <exception>
+#include <memory>
+#include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -27,6 +30,16 @@ std::string without_controls(std::string_view text) {
   return shown;
 }
 
+// Leaves the cursor at a line's start if an error ends the turn.
+struct AnswerLine {
+  ~AnswerLine() {
+    if (std::uncaught_exceptions() > 0 && isatty(STDERR_FILENO) != 0) {
+      std::fputs(started ? "\n" : "\r\033[K", stderr);
+    }
+  }
+  bool started = false;
+};
+
 void write_out(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     fail("cannot write to standard output: {}. Check that its disk has room.", describe_errno(errno));
@@ -38,13 +51,14 @@ void write_out(std::string_view text) {
 void print_json(const Json& value) { write_out(format_json(value) + '\n'); }
 
 TurnEvents streaming_events() {
+  const auto line = std::make_shared<AnswerLine>();
   const auto on_prefill = [](int done, int total) {
     if (isatty(STDERR_FILENO) != 0) {
       std::fputs(fmt::format("\r\033[Kreading the prompt: {} of {} tokens", done, total).c_str(), stderr);
     }
   };
-  const auto on_text = [started = false](std::string_view text) mutable {
-    if (!std::exchange(started, true)) {
+  const auto on_text = [line](std::string_view text) {
+    if (!std::exchange(line->started, true)) {
       erase_progress();
     }
     write_out(isatty(STDOUT_FILENO) != 0 ? without_controls(text) : text);

@@ -26,7 +26,7 @@ std::string read_text(const std::filesystem::path& path, const LoadOptions& opti
 }
 
 Placement place_for_text(const Model& model, LoadOptions options, size_t tokens, int room) {
-  check_length(model, options.context.value_or(model.context), tokens, room);
+  check_length(model, options.context.value_or(model.context), tokens, std::min(room, 1));
   options.least_context = static_cast<int>(tokens) + room;
   return choose_placement(model, options);
 }

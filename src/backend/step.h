@@ -17,6 +17,9 @@ struct Step {
   std::span<const int32_t> tokens;
   std::span<const StepSequence> sequences;
   std::span<const int32_t> output_rows;  // the rows whose logits are wanted: at most one for each sequence
+  // Part of a prefill that another budget would cut into other chunks. The CPU then computes every token in the one way
+  // that does not depend on how many share its step.
+  bool in_bulk = false;
 };
 
 // The largest extents that any operation of a step will have. They size a back end's scratch memory.

@@ -18,8 +18,10 @@ Pages::Pages(uint64_t bytes) : size_bytes_(round_up(bytes, sysconf(_SC_PAGESIZE)
   void* mapping = mmap(nullptr, size_bytes_ + huge_page_bytes, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) {
-    fail("cannot reserve {} of addresses: {}. Lower --memory or --context, or raise `ulimit -v`.", format_size(bytes),
-         describe_errno(errno));
+    fail(
+        "cannot reserve {} of addresses: {}. Addresses cost no memory: lift `ulimit -v`, or set vm.overcommit_memory "
+        "to 0.",
+        format_size(bytes), describe_errno(errno));
   }
   const auto address = reinterpret_cast<uint64_t>(mapping);
   const uint64_t lead_bytes = round_up(address, huge_page_bytes) - address;

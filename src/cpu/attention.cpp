@@ -183,7 +183,7 @@ class Attention {
         Tile tile{&sequence, row, query, std::min(attention_rows, sequence.tokens * heads_.group - query)};
         const int first = first_visible(position_of(tile, 0)) / page_tokens;
         const int pages = position_of(tile, tile.queries - 1) / page_tokens + 1 - first;
-        tile.parts = sequence.tokens == 1 ? std::clamp(pages / least_part_pages, 1, most_parts) : 1;
+        tile.parts = sequence.tokens == 1 && !step_.in_bulk ? std::clamp(pages / least_part_pages, 1, most_parts) : 1;
         for (; tile.part < tile.parts; ++tile.part) {
           tile.first_page = first + pages * tile.part / tile.parts;
           tile.end_page = first + pages * (tile.part + 1) / tile.parts;

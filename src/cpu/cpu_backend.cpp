@@ -85,6 +85,7 @@ class CpuBackend final : public Backend {
 
   void run(const Step& step, FunctionRef<void()> issue) override {
     step_ = step;
+    work_.in_bulk = step.in_bulk;
     angles_.forget();
     issue();
     clock_.enter(Phase::other);

@@ -30,9 +30,9 @@ struct Task {
   bool tiled;
 };
 
-Cut cut_product(const MatrixShape& shape, int tokens, int row_multiple, int first_task) {
-  Cut cut{first_task, tile_rows, tokens, 0, tokens >= least_tiled_tokens};
-  if (cut.tiled) {
+Cut cut_product(const MatrixShape& shape, int tokens, bool tiled, int row_multiple, int first_task) {
+  Cut cut{first_task, tile_rows, tokens, 0, tiled};
+  if (tiled) {
     cut.tokens = ceil_div(tokens, ceil_div(tokens, task_results / tile_rows));
   } else {
     const auto rows = static_cast<int>(std::min<uint64_t>(task_weight_bytes / shape.row_bytes(), 256));
@@ -52,7 +52,8 @@ void for_each_task(Workspace& work, std::span<const AnyProduct> products, int ro
   int tasks = 0;
   for (size_t i = 0; i < products.size(); ++i) {
     const auto tokens = static_cast<int>(products[i].inputs.size());
-    cuts[i] = cut_product(shape_of(products[i]), tokens, row_multiple, tasks);
+    const bool tiled = tokens >= (work.in_bulk ? 1 : least_tiled_tokens);
+    cuts[i] = cut_product(shape_of(products[i]), tokens, tiled, row_multiple, tasks);
     tasks += tokens == 0 ? 0 : cuts[i].row_tasks * ceil_div(tokens, cuts[i].tokens);
   }
   work.pool.for_each(tasks, [&](int task, int thread) {

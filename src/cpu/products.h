@@ -42,7 +42,7 @@ struct GatedProduct {
   int first_row;
 };
 
-// A result depends on how many inputs its product has, but never on the threads or on the other products.
+// A result never depends on the threads or on the other products. In bulk, nor on how many inputs its product has.
 void multiply(Workspace& work, const Kernels& kernels, std::span<const Product> products);
 void multiply(Workspace& work, std::span<const GatedProduct> products, const Operand& hidden);
 

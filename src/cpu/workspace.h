@@ -73,6 +73,7 @@ struct Workspace {
   ThreadPool pool;
   Pages thread_pages;
   Scratch scratch;
+  bool in_bulk = false;  // as the current step is
 };
 
 inline float* row_of(const Rows& rows, int64_t row) { return rows.data + row * rows.width; }

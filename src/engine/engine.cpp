@@ -18,8 +18,8 @@ Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement place
       cache_(plan().pages),
       logits_(model.vocabulary) {
   if (checkpoint.container() == Container::config_only) {
-    fail("{} has a config.json but no weights. Only `sluice plan` works on that: download the whole model.",
-         checkpoint.path().string());
+    fail("{} gives settings but no weights, which will do only for `sluice plan`. Name the folder of a whole model.",
+         checkpoint.config().source());
   }
   if (!plan().refusal.empty()) {
     throw Error(plan().refusal);
@@ -99,7 +99,7 @@ void Engine::run(std::span<const Work> batch, Outputs outputs) {
   if (store_) {
     store_->begin_step(tokens);
   }
-  executor_->run({step_tokens_, step_sequences_, step_outputs_}, outputs);
+  executor_->run({step_tokens_, step_sequences_, step_outputs_, std::ranges::any_of(batch, &Work::in_bulk)}, outputs);
   for (const Work& work : batch) {
     work.sequence->append(work.tokens);
   }
@@ -112,11 +112,10 @@ std::span<float> Engine::logits(int output) {
   return logits_;
 }
 
-void Engine::step_showing_all(Sequence& sequence, std::span<const int32_t> tokens,
-                              FunctionRef<void(int index, std::span<float> logits)> show) {
-  const auto count = static_cast<int>(tokens.size());
+void Engine::step_showing_all(Work work, FunctionRef<void(int index, std::span<float> logits)> show) {
+  const auto count = static_cast<int>(work.tokens.size());
   // A lone token is a decode step, which a back end may replay from its recording of one.
-  const Work work{&sequence, tokens, count == 1};
+  work.wants_logits = count == 1;
   run({&work, 1}, count == 1 ? Outputs::listed : Outputs::all);
   for (int first = 0; first < count; first += Executor::score_rows) {
     const int rows = std::min(Executor::score_rows, count - first);
@@ -149,7 +148,7 @@ bool Engine::load_all_experts() {
 
 void Engine::observe_routing(RoutingObserver observer) {
   if (!store_) {
-    fail("routing can be traced only for a mixture of experts on the CPU. Add --device cpu.");
+    fail("routing can be traced only for a mixture of experts, on the CPU. Leave out --trace.");
   }
   static_cast<StreamedExperts&>(*supply_).observe(std::move(observer));
 }

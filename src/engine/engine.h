@@ -18,6 +18,7 @@ struct Work {
   Sequence* sequence;
   std::span<const int32_t> tokens;
   bool wants_logits = true;  // after its last token
+  bool in_bulk = false;      // see Plan::is_bulk
 };
 
 // A step that fails leaves every sequence as it was, and the engine usable.
@@ -41,8 +42,7 @@ class Engine {
   // next call.
   std::span<float> logits(int output);
   // A step of one sequence that shows the logits after each of its tokens.
-  void step_showing_all(Sequence& sequence, std::span<const int32_t> tokens,
-                        FunctionRef<void(int index, std::span<float> logits)> show);
+  void step_showing_all(Work work, FunctionRef<void(int index, std::span<float> logits)> show);
 
   // Reads every expert now, if the cache can hold them all, and says whether all are in memory.
   bool load_all_experts();

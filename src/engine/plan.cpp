@@ -59,6 +59,8 @@ std::string explain_refusal(const Demand& demand, const Budget& budget, const Pl
 
 }  // namespace
 
+bool Plan::is_bulk(size_t tokens) const { return tokens > smallest_chunk && chunk >= smallest_chunk; }
+
 Plan make_plan(const Demand& demand, const Budget& budget) {
   if (budget.context > demand.model_context) {
     fail("--context is {}, but this model was trained for {} tokens. Give that or less.", *budget.context,

@@ -38,6 +38,10 @@ struct Plan {
   int pages = 0;    // for all of them
   int chunk = 0;
   std::string refusal;  // why it does not fit, and the remedy; empty if it does
+
+  // Whether some budget would cut a prefill of this length into chunks. It then goes in bulk (see Step) under every
+  // budget, so that --memory never changes an answer. A shorter one is free to use the kernels made for few tokens.
+  bool is_bulk(size_t tokens) const;
 };
 
 Plan make_plan(const Demand& demand, const Budget& budget);

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "cpu/cpu_backend.h"
 
 namespace sluice {
@@ -36,12 +37,24 @@ float largest(std::span<const float> values) {
 
 SamplingOptions SamplingOptions::of_model(const Metadata& config) {
   const auto setting = [&](std::string_view key, double fallback, double least, double most) {
-    return static_cast<float>(std::clamp(config.number(key).value_or(fallback), least, most));
+    const Metadata::Value* found = config.find(key);
+    const bool is_number = std::get_if<double>(found) != nullptr || std::get_if<int64_t>(found) != nullptr;
+    if (is_number && config.number(key) >= least && config.number(key) <= most) {
+      return static_cast<float>(*config.number(key));
+    }
+    if (found != nullptr) {
+      note(
+          "ignoring the {} in this model's sampling defaults (generation_config.json, or the GGUF): it is "
+          "not a number from {} "
+          "to {}.",
+          key.substr(key.find('.') + 1), least, most);
+    }
+    return static_cast<float>(fallback);
   };
   const bool samples = config.flag("generation.do_sample").value_or(config.contains("generation.temperature"));
   return {.repetition_penalty = setting("generation.repetition_penalty", 1, 0.01, 100),
           .temperature = samples ? setting("generation.temperature", 1, 0, 100) : 0,
-          .top_k = static_cast<int>(setting("generation.top_k", 0, 0, 1e9)),
+          .top_k = static_cast<int>(std::max(0.0F, setting("generation.top_k", 0, -1, 1e9))),
           .top_p = setting("generation.top_p", 1, 0, 1),
           .min_p = setting("generation.min_p", 0, 0, 1)};
 }
@@ -49,7 +62,9 @@ SamplingOptions SamplingOptions::of_model(const Metadata& config) {
 float log_partition(std::span<const float> logits) {
   const float partition = cpu::log_sum_exp(logits);
   if (!std::isfinite(partition)) {
-    fail("the model gave logits that are not numbers. Its weights are probably damaged: download it again.");
+    fail(
+        "the model gave logits that are not numbers. Its weights are probably damaged: delete it (`sluice remove`) and "
+        "download it again.");
   }
   return partition;
 }

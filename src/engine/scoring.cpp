@@ -12,7 +12,8 @@ std::vector<float> score_tokens(Engine& engine, std::span<const int32_t> tokens)
   Sequence sequence = engine.new_sequence();
   for (size_t done = 0; done + 1 < tokens.size(); done = logprobs.size()) {
     const size_t count = std::min<size_t>(engine.plan().chunk, tokens.size() - 1 - done);
-    engine.step_showing_all(sequence, tokens.subspan(done, count), [&](int index, std::span<float> logits) {
+    const Work work{&sequence, tokens.subspan(done, count), true, engine.plan().is_bulk(tokens.size() - 1)};
+    engine.step_showing_all(work, [&](int index, std::span<float> logits) {
       logprobs.push_back(logits[tokens[done + index + 1]] - log_partition(logits));
     });
   }

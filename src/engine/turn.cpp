@@ -64,10 +64,11 @@ void check_length(const Model& model, int context, size_t tokens, int room) {
     return;
   }
   if (tokens + room > static_cast<size_t>(model.context)) {
-    fail("the text has {} tokens, but this model's context is {}. Shorten it.", tokens, model.context);
+    fail("the input has {} tokens, but this model's context is {}. Shorten it.", tokens, model.context);
   }
-  fail("the text has {} tokens, but the context is {}. Shorten it, or give --context {} or more and the memory for it.",
-       tokens, context, tokens + room);
+  fail(
+      "the input has {} tokens, but the context is {}. Shorten it, or give --context {} or more and the memory for it.",
+      tokens, context, tokens + room);
 }
 
 bool prefill(Engine& engine, Sequence& sequence, std::span<const Token> tokens, FunctionRef<bool(int done)> go_on) {
@@ -76,7 +77,8 @@ bool prefill(Engine& engine, Sequence& sequence, std::span<const Token> tokens, 
       return false;
     }
     const size_t count = std::min<size_t>(engine.plan().chunk, tokens.size() - done);
-    const Work work{&sequence, tokens.subspan(done, count), done + count == tokens.size()};
+    const Work work{&sequence, tokens.subspan(done, count), done + count == tokens.size(),
+                    engine.plan().is_bulk(tokens.size())};
     engine.step({&work, 1});
     done += count;
   }

@@ -67,8 +67,8 @@ StoredMatrix Loader::checked(const std::optional<StoredMatrix>& found, std::stri
     return {.shape = {settings_.raw().text("dtype") == "float32" ? TensorType::f32 : TensorType::bf16, rows, columns}};
   }
   if (!found) {
-    fail("{} has no tensor for {}, which a {} model needs. Download the model again.", checkpoint_.path().string(),
-         name, model_.architecture);
+    fail("{} has no tensor for {}, which a {} model with its settings needs. Check that its files belong together.",
+         checkpoint_.path().string(), name, model_.architecture);
   }
   if (found->shape.rows != rows || found->shape.columns != columns) {
     fail("{} holds {} as {} by {}, but its settings imply {} by {}. Check that its files belong together.",
@@ -95,8 +95,14 @@ Embedding Loader::embedding(float scale) {
 }
 
 std::vector<LayerLoader> Loader::layers() {
+  const int count = settings_.count("num_hidden_layers", layer_limit);
+  if (has(fmt::format("blk.{}.attn_norm.weight", count))) {
+    fail("{} gives {} layers, but the weights have more. Check that the files belong together.",
+         settings_.raw().source(), count);
+  }
   std::vector<LayerLoader> layers;
-  for (int index = 0; index < settings_.count("num_hidden_layers", layer_limit); ++index) {
+  layers.reserve(count);
+  for (int index = 0; index < count; ++index) {
     layers.emplace_back(*this, index);
   }
   return layers;
@@ -116,7 +122,8 @@ RmsNorm LayerLoader::norm(std::string_view block) const {
 
 Linear LayerLoader::linear(std::string_view tensor, int rows, int columns) const {
   const std::string bias = name(tensor) + ".bias";
-  return {load_.matrix(name(tensor) + ".weight", rows, columns), load_.has(bias) ? load_.vector(bias, rows) : Weight{}};
+  return {load_.matrix(name(tensor) + ".weight", rows, columns),
+          load_.has(bias) || load_.settings_.flag("attention_bias") ? load_.vector(bias, rows) : Weight{}};
 }
 
 AttentionMatrices LayerLoader::attention() const {

@@ -37,7 +37,7 @@ def test_stated_minimum_runs_and_less_is_refused(sluice, hungry):
     flags = ["run", hungry, "Hello", "--max-tokens", 2, "--device", "cpu", "--memory"]
     sluice(*flags, least)
     refused = sluice(*flags, least - 1, check=False)
-    assert refused.returncode == 1 and f"Give it {least // 2**20}M" in refused.stderr
+    assert refused.returncode == 1 and f"needs at least {least // 2**20} MiB" in refused.stderr
     assert plan(sluice, hungry, "--memory", least - 1)["refusal"] in refused.stderr
 
 

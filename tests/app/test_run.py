@@ -85,11 +85,38 @@ def test_model_with_no_template_says_so_and_runs_raw(sluice, chatty, tmp_path):
     assert sorted(bare.iterdir()) == before
 
 
+def test_answer_is_the_same_at_the_least_memory(sluice, hungry):
+    flags = ["run", hungry, "Is the other one in the inner bay? " * 9, "--max-tokens", 8, "--json", *CPU]
+    least = json.loads(sluice("plan", hungry, "--json", *CPU).stdout)["minimum_memory_bytes"]
+    tight, ample = (json.loads(sluice(*flags, "--memory", size).stdout) for size in (least, "1G"))
+    assert tight["logprobs"] == ample["logprobs"]
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "status", "words"),
+    [
+        ("config.json", {"num_hidden_layers": 1}, 1, "the weights have more"),
+        ("config.json", {"num_hidden_layers": 3}, 1, "no tensor for blk.2"),
+        ("config.json", {"attention_bias": True}, 1, "attn_q.bias"),
+        ("config.json", {"head_dim": 16}, 1, "settings imply"),
+        ("generation_config.json", {"temperature": "0.7"}, 0, "ignoring the temperature"),
+        ("generation_config.json", {"repetition_penalty": 0}, 0, "ignoring the repetition_penalty"),
+    ],
+    ids=str,
+)
+def test_settings_that_cannot_be_right_are_named(sluice, chatty, tmp_path, file, change, status, words):
+    edited = shutil.copytree(chatty, tmp_path / "edited")
+    (edited / file).write_text(json.dumps(json.loads((edited / file).read_text()) | change))
+    result = sluice("run", edited, "Hello", "--max-tokens", 1, check=False)
+    assert result.returncode == status and words in result.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "words"),
     [
         (["--memory", "lots"], 2, "is not a size"),
         (["--memory", "5M", *CPU], 1, "needs at least"),
+        (["more", "words"], 2, "in quotes"),
         (["--device", "tpu"], 2, "auto, cpu, cuda"),
         (["--isa", "mmx"], 2, "scalar"),
         (["--threads", "0"], 2, "from 1 to"),
@@ -158,6 +185,16 @@ def test_chat_computes_only_what_is_new_and_survives_a_message_that_is_too_long(
     assert chat.prompt_tokens("x" * 250) >= 250
     os.write(chat.screen, b"/exit\n")
     assert chat.process.wait(60) == 0
+
+
+def test_paste_is_one_message_and_interrupt_only_clears_the_line(terminal, chatty, run):
+    chat = terminal(chatty, "--max-tokens", 1)
+    os.write(chat.screen, b"half typed")
+    chat.until("typed")
+    chat.process.send_signal(signal.SIGINT)
+    chat.until("> ")
+    expected = run("--max-tokens", 1, prompt="def f():\n\treturn é")["profile"]["prompt_tokens"]
+    assert chat.prompt_tokens("\x1b[200~def f():\r\treturn é\x1b[201~") == expected
 
 
 def test_interrupt_ends_the_answer_and_not_the_chat(terminal, hungry):

@@ -73,6 +73,15 @@ def test_memory_budget_changes_nothing(sluice, cpu_scorer, many_experts, chunk):
     assert_all_identical(cpu_scorer, [(many_experts, *flags, "--memory", budget) for budget in budgets])
 
 
+@pytest.mark.parametrize("name", ["many_experts", "mixtral_window"])
+def test_chunks_that_a_budget_may_choose_change_nothing(cpu_scorer, many_experts, tiny, name):
+    model = many_experts if name == "many_experts" else tiny(name).gguf
+    tokens = (TOKENS * 2)[: 34 if cpu_scorer.backend == "scalar" else 130]  # the last chunk is one token
+    first, *others = cpu_scorer.each(tokens, [(model, "--chunk", chunk) for chunk in (32, 64, 2048)])
+    for other in others:
+        np.testing.assert_array_equal(other, first)
+
+
 def test_the_tight_budget_does_evict_experts(sluice, many_experts):
     """Without this, the test above could pass on a cache that holds everything."""
     tight = minimum_memory_bytes(sluice, many_experts, *CONTEXT) + MIB

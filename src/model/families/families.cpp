@@ -33,8 +33,8 @@ Model describe_model(const Checkpoint& checkpoint) {
     for (const Family& known : families) {
       supported += fmt::format("{}{}", supported.empty() ? "" : ", ", known.model_type);
     }
-    fail("{} is a model of the architecture '{}', which Sluice does not run. Choose one of: {}.",
-         checkpoint.path().string(), model.architecture, supported);
+    fail("{} describes a model of the architecture '{}', which Sluice does not run. Choose one of: {}.",
+         checkpoint.config().source(), model.architecture, supported);
   }
   Loader load(checkpoint, family->conventions, model);
   family->load(load, model);
