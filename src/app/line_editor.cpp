@@ -66,8 +66,8 @@ LineEditor::LineEditor() : history_(history_init(), history_end), editor_(nullpt
   HistEvent event{};
   ::history(history_.get(), &event, H_SETSIZE, 1000);
   el_set(editor_.get(), EL_CLIENTDATA, this);
+  // EL_SIGNAL stays off: its handler passes every signal on to the whole process group.
   el_set(editor_.get(), EL_EDITOR, "emacs");
-  el_set(editor_.get(), EL_SIGNAL, 1);
   el_set(editor_.get(), EL_HIST, ::history, history_.get());
   el_set(editor_.get(), EL_PROMPT, +[](EditLine* editor) { return owner_of(editor).prompt_.data(); });
   el_wset(editor_.get(), EL_GETCFN, next_character);
@@ -118,6 +118,7 @@ int LineEditor::next_character(editline* editor, wchar_t* character) {
 }
 
 std::optional<std::string> LineEditor::read(const std::string& prompt) {
+  el_resize(editor_.get());
   prompt_ = prompt;
   interrupted_ = false;
   const InterruptWatch watch;
