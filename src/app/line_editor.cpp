@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <clocale>
 #include <cstdio>
 #include <cstdlib>
@@ -82,10 +81,12 @@ LineEditor& LineEditor::owner_of(editline* editor) {
 // Waits for one key or one paste. Returns as libedit wants: 1, or 0 at the end, or -1 to give up the line.
 int LineEditor::fill_pending() {
   std::string bytes;
-  errno = 0;
-  if (!append_byte(bytes, -1)) {
+  // Any thread may be the one that takes a signal, so this one has to look.
+  for (pollfd input{STDIN_FILENO, POLLIN, 0}; !interrupted_ && poll(&input, 1, 100) != 1;) {
     interrupted_ = InterruptWatch::interrupted();
-    return interrupted_ ? -1 : static_cast<int>(errno == EINTR);
+  }
+  if (interrupted_ || !append_byte(bytes, 0)) {
+    return interrupted_ ? -1 : 0;
   }
   while (bytes.size() < paste_start.size() && paste_start.starts_with(bytes) && append_byte(bytes, 50)) {
   }
