@@ -81,7 +81,8 @@ class GpuBackend final : public CudaBackend {
     if (step_.chunks().count > 0) {
       issue_step(issue);
     } else {
-      graphs_.replay(step, launcher_.stream(), [&] { issue_step(issue); });
+      graphs_.replay({step.sequences.size(), step.output_rows.size(), step_.singles().has_long}, launcher_.stream(),
+                     [&] { issue_step(issue); });
     }
   }
 

@@ -8,8 +8,11 @@
 namespace sluice::cuda {
 namespace {
 
-// Kernels can share a multiprocessor only if they divide its memory between shared memory and L1 cache alike.
-constexpr int usual_shared_memory_percent = 43;
+int attribute_of(int device, cudaDeviceAttr attribute) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, device), "describe the GPU");
+  return value;
+}
 
 // Programmatic dependent launch needs code built for 9.0, and CUDA 12.3 to record it in a graph.
 bool can_overlap_kernels() {
@@ -20,8 +23,11 @@ bool can_overlap_kernels() {
 
 }  // namespace
 
-Launcher::Launcher(int device) : overlaps_kernels_(can_overlap_kernels()) {
-  check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, device), "describe the GPU");
+Launcher::Launcher(int device)
+    : multiprocessors_(attribute_of(device, cudaDevAttrMultiProcessorCount)),
+      shared_bytes_(attribute_of(device, cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+      cache_bytes_(attribute_of(device, cudaDevAttrL2CacheSize)),
+      overlaps_kernels_(can_overlap_kernels()) {
   void* totals = nullptr;
   check(cudaMalloc(&totals, sizeof(Totals)), "allocate its timers");
   totals_ns_.reset(static_cast<unsigned long long*>(totals));
@@ -61,22 +67,23 @@ void Launcher::launch_erased(const void* kernel, const LaunchShape& shape, void*
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{.gridDim = shape.blocks,
                                   .blockDim = dim3(shape.warps * warp_lanes),
-                                  .dynamicSmemBytes = shape.shared_bytes,
+                                  .dynamicSmemBytes = static_cast<size_t>(shape.shared_bytes),
                                   .stream = stream(),
                                   .attrs = &overlap,
-                                  .numAttrs = overlaps_kernels_ ? 1U : 0U};
+                                  .numAttrs = overlaps_kernels_ && shape.kind == KernelKind::brief ? 1U : 0U};
   Stamp stamp = take_stamp();
   std::array<void*, 2> arguments{&stamp, job};
   check(cudaLaunchKernelExC(&config, kernel, arguments.data()), "launch a kernel");
 }
 
 void Launcher::configure(const void* kernel, const LaunchShape& shape) {
-  const int percent = shape.prefers_shared_memory ? 100 : usual_shared_memory_percent;
+  // Kernels can share a multiprocessor only if they divide its memory between shared memory and L1 cache alike.
+  const int percent =
+      shape.kind == KernelKind::lengthy_using_l1_cache ? cudaSharedmemCarveoutMaxL1 : cudaSharedmemCarveoutMaxShared;
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, percent), "load a kernel");
-  if (shape.shared_bytes > 48 * kib) {
-    check(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shape.shared_bytes)),
-        "give a kernel its shared memory");
+  if (shape.shared_bytes > 0) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_),
+          "give a kernel its shared memory");
   }
   configured_.insert(kernel);
 }

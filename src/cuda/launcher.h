@@ -18,11 +18,15 @@ struct Stamp {
   unsigned long long* entering_ns = nullptr;
 };
 
+// A brief kernel starts while the one before it still runs, where the card allows. The others wait: blocks that start
+// early go wherever there is room, which would spread a long kernel unevenly.
+enum class KernelKind { brief, lengthy, lengthy_using_l1_cache };
+
 struct LaunchShape {
   dim3 blocks;
   int warps = 1;
-  size_t shared_bytes = 0;
-  bool prefers_shared_memory = false;  // to L1 cache
+  int shared_bytes = 0;
+  KernelKind kind = KernelKind::brief;
 };
 
 class Launcher {
@@ -31,6 +35,9 @@ class Launcher {
 
   cudaStream_t stream() const { return stream_.get(); }
   int multiprocessors() const { return multiprocessors_; }
+  // The most that one block may have, which is nearly all of a multiprocessor's.
+  int shared_bytes() const { return shared_bytes_; }
+  uint64_t cache_bytes() const { return cache_bytes_; }
 
   template <class Job>
   void launch(void (*kernel)(Stamp, Job), const LaunchShape& shape, Job job) {
@@ -52,6 +59,8 @@ class Launcher {
 
   Stream stream_ = make_stream();
   int multiprocessors_ = 0;
+  int shared_bytes_ = 0;
+  int cache_bytes_ = 0;
   bool overlaps_kernels_ = false;
   std::unordered_set<const void*> configured_;
   Owned<unsigned long long*, cudaFree> totals_ns_;  // a Totals

@@ -9,7 +9,8 @@ namespace {
 // The narrow kernel unpacks a matrix once for every eight tokens, and the tile kernel once for every 64. But the
 // second has an eighth of the blocks, so a small matrix may leave most of the card idle.
 bool suits_narrow_kernel(const Launcher& launcher, const Products& products, int tokens) {
-  return tokens <= 8 || (tokens <= 48 && products.blocks(tile_rows) < launcher.multiprocessors());
+  return tokens <= narrow_tokens ||
+         (tokens <= 6 * narrow_tokens && products.blocks(tile_rows) < launcher.multiprocessors());
 }
 
 // Grouping pays once tokens are likely to share experts.
@@ -36,44 +37,41 @@ void require_whole_row(const Norm& norm, const Rows& rows) {
   }
 }
 
-void multiply(Launcher& launcher, const Scratch& scratch, const Input& input, const Products& products) {
-  require_whole_row(input.norm, input.values);
+// `gates` is as for launch_stage.
+void multiply_rows(Launcher& launcher, const Scratch& scratch, const Input& input, const Products& products,
+                   const float* gates = nullptr) {
   const int tokens = input.values.count;
-  if (tokens == 1) {
-    return launch_row_products(launcher, products, input);
-  }
   const StagedRows staged = scratch.staged(input.values);
-  launch_stage(launcher, input, staged);
+  launch_stage(launcher, input, staged, gates);
   if (suits_narrow_kernel(launcher, products, tokens)) {
     return launch_narrow_products(launcher, products, staged, tokens);
   }
   for_each_run_of_one_type(products, [&](const Products& run) { launch_tile_products(launcher, run, staged, tokens); });
 }
 
-// The input of a down projection, and the two products that fill it.
+// What lies between the gate and up projections and the down projection.
 struct Hidden {
-  Input input;
-  Products gate_up;
+  float* gates;
+  Rows ups;
+  Products gate_up;  // which fill them
 };
 
 Hidden hidden_rows(const Scratch& scratch, const Strips& gate, const Strips& up, int rows) {
-  float* gates = with_room(scratch.gates, rows, gate.rows);
-  float* ups = with_room(scratch.ups, rows, up.rows);
-  Hidden hidden{.input = {.values = {ups, rows, up.rows}, .gates = gates}};
-  hidden.gate_up.add({.matrix = gate, .out = gates, .expert_matrix = ExpertMatrix::gate});
-  hidden.gate_up.add({.matrix = up, .out = ups, .expert_matrix = ExpertMatrix::up});
+  Hidden hidden{with_room(scratch.gates, rows, gate.rows), {with_room(scratch.ups, rows, up.rows), rows, up.rows}};
+  hidden.gate_up.add({.matrix = gate, .out = hidden.gates, .expert_matrix = ExpertMatrix::gate});
+  hidden.gate_up.add({.matrix = up, .out = hidden.ups.data, .expert_matrix = ExpertMatrix::up});
   return hidden;
 }
 
 void mix_grouped(Launcher& launcher, const Scratch& scratch, const MixExperts& op, const Hidden& hidden) {
-  const int pairs = hidden.input.values.count;
+  const int pairs = hidden.ups.count;
   const int tiles = most_pair_tiles(pairs, op.experts);
   const ExpertGroups groups{with_room(scratch.grouped_pairs, pairs), with_room(scratch.pair_tiles, tiles), tiles};
-  const auto multiply_groups = [&](const Input& input, const Products& products) {
-    const StagedRows staged = scratch.staged(input.values);
-    launch_stage(launcher, input, staged);
+  const auto multiply_groups = [&](const Rows& input, const float* gates, const Products& products) {
+    const StagedRows staged = scratch.staged(input);
+    launch_stage(launcher, {input}, staged, gates);
     for_each_run_of_one_type(products, [&](const Products& run) {
-      launch_grouped_products(launcher, run, staged, pairs / input.values.count, groups, op.table);
+      launch_grouped_products(launcher, run, staged, pairs / input.count, groups, op.table);
     });
   };
   float* outputs = with_room(scratch.expert_outputs, pairs, op.down.rows);
@@ -81,8 +79,8 @@ void mix_grouped(Launcher& launcher, const Scratch& scratch, const MixExperts& o
   down.add({.matrix = strips_of(op.down), .out = outputs, .expert_matrix = ExpertMatrix::down});
 
   launch_group_pairs(launcher, op, groups);
-  multiply_groups({.values = op.in}, hidden.gate_up);
-  multiply_groups(hidden.input, down);
+  multiply_groups(op.in, nullptr, hidden.gate_up);
+  multiply_groups(hidden.ups, hidden.gates, down);
   launch_combine(launcher, op, outputs);
 }
 
@@ -91,12 +89,17 @@ Strips placed(const Matrix& matrix) { return strips_of(matrix.shape, matrix.data
 }  // namespace
 
 void project(Launcher& launcher, const Scratch& scratch, const Project& op) {
+  require_whole_row(op.norm, op.in);
   Products products;
   for (const Projection& projection : op.projections) {
     products.add(
         {placed(projection.matrix), projection.out.data, projection.bias, projection.scale, projection.accumulate});
   }
-  multiply(launcher, scratch, {op.in, op.norm}, products);
+  if (op.in.count == 1) {
+    launch_row_products(launcher, products, {op.in, op.norm});
+  } else {
+    multiply_rows(launcher, scratch, {op.in, op.norm}, products);
+  }
 }
 
 void attend(Launcher& launcher, const Scratch& scratch, const StepTable& step, const Attend& op) {
@@ -109,11 +112,17 @@ void attend(Launcher& launcher, const Scratch& scratch, const StepTable& step, c
 }
 
 void gated_mlp(Launcher& launcher, const Scratch& scratch, const GatedMlp& op) {
+  require_whole_row(op.norm, op.residual);
   const Hidden hidden = hidden_rows(scratch, placed(op.gate), placed(op.up), op.residual.count);
   Products down;
   down.add({.matrix = placed(op.down), .out = op.residual.data, .scale = op.scale, .accumulate = true});
-  multiply(launcher, scratch, {op.residual, op.norm}, hidden.gate_up);
-  multiply(launcher, scratch, hidden.input, down);
+  if (op.residual.count == 1 && op.gate.shape == op.up.shape) {
+    launch_row_hidden(launcher, op, hidden.ups.data);
+    launch_row_products(launcher, down, {hidden.ups});
+  } else {
+    multiply_rows(launcher, scratch, {op.residual, op.norm}, hidden.gate_up);
+    multiply_rows(launcher, scratch, {hidden.ups}, down, hidden.gates);
+  }
 }
 
 void route(Launcher& launcher, const Scratch& scratch, const Route& op) {
@@ -126,11 +135,11 @@ void mix_experts(Launcher& launcher, const Scratch& scratch, const MixExperts& o
     fail("the GPU needs all of a model's experts in its own memory. Use --device cpu to read them from disk.");
   }
   const Hidden hidden = hidden_rows(scratch, strips_of(op.gate), strips_of(op.up), op.in.count * op.routing.chosen);
-  if (suits_grouping(op)) {
-    return mix_grouped(launcher, scratch, op, hidden);
+  if (suits_grouping(op) || op.gate != op.up || op.routing.chosen > most_row_experts) {
+    mix_grouped(launcher, scratch, op, hidden);
+  } else {
+    launch_row_experts(launcher, op, hidden.ups.data);
   }
-  launch_expert_gate_up(launcher, op, hidden.gate_up);
-  launch_expert_down(launcher, op, hidden.input);
 }
 
 }  // namespace sluice::cuda

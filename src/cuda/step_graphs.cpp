@@ -41,14 +41,12 @@ class Capture {
 
 }  // namespace
 
-void StepGraphs::replay(const Step& step, cudaStream_t stream, FunctionRef<void()> issue) {
-  const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
-    return recording.sequences == step.sequences.size() && recording.output_rows == step.output_rows.size();
-  });
+void StepGraphs::replay(const Kind& kind, cudaStream_t stream, FunctionRef<void()> issue) {
+  const auto found = std::ranges::find(recordings_, kind, &Recording::kind);
   if (found != recordings_.end()) {
     recordings_.splice(recordings_.begin(), recordings_, found);
   } else {
-    recordings_.push_front({step.sequences.size(), step.output_rows.size(), record(stream, issue)});
+    recordings_.push_front({kind, record(stream, issue)});
     if (recordings_.size() > most_recordings) {
       recordings_.pop_back();
     }

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <list>
 
-#include "backend/step.h"
 #include "base/function_ref.h"
 #include "cuda/runtime.h"
 
@@ -12,17 +11,24 @@ namespace sluice::cuda {
 
 class StepGraphs {
  public:
-  // Runs the recording for the counts of `step`, in which every sequence has one new token. If there is none, it is
-  // first made from what `issue` launches on `stream`.
-  void replay(const Step& step, cudaStream_t stream, FunctionRef<void()> issue);
+  // All that a step's launches depend on, where every sequence has one new token.
+  struct Kind {
+    size_t sequences;
+    size_t output_rows;
+    bool has_long_sequence;
+
+    bool operator==(const Kind&) const = default;
+  };
+
+  // Runs the recording for `kind`. If there is none, it is first made from what `issue` launches on `stream`.
+  void replay(const Kind& kind, cudaStream_t stream, FunctionRef<void()> issue);
   void clear() { recordings_.clear(); }
 
  private:
   using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
   struct Recording {
-    size_t sequences;
-    size_t output_rows;
+    Kind kind;
     Executable graph;
   };
 

@@ -44,6 +44,7 @@ Sequences StepTable::add_sequences(const Step& step, bool single, const int32_t*
       append(words_, std::bit_cast<EntryWords>(entry));
       append(pages_, sequence.pages.first(ceil_div(sequence.position + sequence.tokens, page_tokens)));
       ++added.count;
+      added.has_long = added.has_long || sequence.position + sequence.tokens > long_sequence_tokens;
       added.most_tokens = std::max(added.most_tokens, sequence.tokens);
     }
     row += sequence.tokens;

@@ -24,7 +24,7 @@ class StepTable {
   const Sequences& chunks() const { return chunks_; }
 
  private:
-  // Appends the entries and the pages of one of those two kinds.
+  // Appends the entries and the pages of one of those two kinds. `table` is where the words will lie.
   Sequences add_sequences(const Step& step, bool single, const int32_t* table);
 
   std::vector<int32_t> words_;

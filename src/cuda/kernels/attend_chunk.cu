@@ -32,6 +32,7 @@ __global__ __launch_bounds__(prepare_warps* warp_lanes) void prepare_heads(Stamp
   }
   const int row = sequence.first_row + blockIdx.x;
   const int position = sequence.position + blockIdx.x;
+  const int32_t page = job.page_of(sequence, position / block_keys);
   const Turns<head_limit> turns(op.rotary, position);
   await_previous(stamp);
 
@@ -43,7 +44,7 @@ __global__ __launch_bounds__(prepare_warps* warp_lanes) void prepare_heads(Stamp
   }
   for (int i = warp_index(); i < 2 * job.kv_heads; i += prepare_warps) {
     Head<head_limit>(op, i % 2 == 0 ? HeadKind::key : HeadKind::value, row, i / 2)
-        .store_in(job.key_block(sequence, i / 2, position / block_keys), position, turns);
+        .store_in(job.key_block(page, i / 2, position / block_keys), position, turns);
   }
 }
 
@@ -88,11 +89,11 @@ __global__ __launch_bounds__(chunk_warps* warp_lanes,
 
   const int first_block = job.first_visible_block(sequence.position + token_of(0));
   const int last_block = (sequence.position + token_of(tiles * tile_queries - 1)) / block_keys;
-  const std::byte* next_block = job.key_block(sequence, kv_head, first_block);
+  int32_t page = job.page_of(sequence, first_block);
 #pragma unroll 1
   for (int block = first_block; block <= last_block; ++block) {
-    const std::byte* current = next_block;
-    next_block = job.key_block(sequence, kv_head, min(block + 1, last_block));
+    const std::byte* current = job.key_block(page, kv_head, block);
+    page = job.page_of(sequence, min(block + 1, last_block));
     running.add(job, current, block * block_keys, sequence.position + sequence.tokens,
                 [&](int tile, int fragment) { return query_fragments[tile][fragment]; });
   }
@@ -120,7 +121,9 @@ void launch_attend_chunks(Launcher& launcher, const Attend& op, const Sequences&
     const int block_queries = chunk_warps * warp_tiles<head_limit()> * tile_queries;
     const int query_blocks = ceil_div(sequences.most_tokens * job.attention.group, block_queries);
     launcher.launch(attend_chunk<head_limit()>,
-                    {dim3(query_blocks * job.attention.kv_heads, sequences.count), chunk_warps}, job);
+                    {dim3(query_blocks * job.attention.kv_heads, sequences.count), chunk_warps, 0,
+                     KernelKind::lengthy_using_l1_cache},
+                    job);
   });
 }
 

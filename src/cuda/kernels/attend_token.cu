@@ -2,7 +2,7 @@
 //
 // A block serves up to eight heads that share a kv head, so each key is read once, and its warps take turns at the
 // key blocks. A long sequence is split over several blocks, and the last of them to finish merges their parts. The
-// kernel decides that from the position, so one recording serves every length.
+// kernel decides how many from the position, so one recording serves all short sequences, and one all others.
 #include <algorithm>
 
 #include "cuda/kernels/attention.cuh"
@@ -14,8 +14,6 @@ namespace {
 constexpr int token_warps = tile_queries;
 // A warp asks for its key blocks this many turns ahead.
 constexpr int prefetch_turns = 4;
-// Up to this many key blocks, merging would cost more than splitting saves.
-constexpr int unsplit_blocks = 24;
 
 // One query's attention over some of the keys.
 template <int head_limit>
@@ -111,13 +109,13 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   auto& memory = *reinterpret_cast<TokenMemory<head_limit>*>(shared_memory);
   const AttentionJob& job = token_job.attention;
   const Attend& op = job.op;
-  let_next_start();
 
   const SequenceEntry sequence = job.sequences.entries[blockIdx.y];
   const int first_block = job.first_visible_block(sequence.position);
   const int last_block = sequence.position / block_keys;
   const int blocks = last_block - first_block + 1;
-  const int splits = blocks <= unsplit_blocks ? 1 : min(static_cast<int>(gridDim.z), ceil_div(blocks, token_warps));
+  const int splits =
+      blocks * block_keys <= long_sequence_tokens ? 1 : min(static_cast<int>(gridDim.z), ceil_div(blocks, token_warps));
   const int split = blockIdx.z;
   if (split >= splits) {
     return;
@@ -128,16 +126,22 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   const int head = kv_head * job.group + min(head_in_group, job.group - 1);
   const int stride = splits * token_warps;
   const int own_first_block = first_block + split * token_warps + warp;
-  const auto key_block = [&](int block) { return job.key_block(sequence, kv_head, min(block, last_block)); };
-  const auto prefetch_block = [&](int block) {
+  const auto page_of = [&](int block) { return job.page_of(sequence, min(block, last_block)); };
+  const auto prefetch_block = [&](int32_t page, int block) {
     if (block <= last_block) {
-      prefetch(key_block(block), job.key_block_bytes());
+      prefetch(job.key_block(page, kv_head, block), job.key_block_bytes());
     }
   };
 
   // All that needs nothing from the previous kernel.
+  int32_t pages[prefetch_turns];
+#pragma unroll
   for (int turn = 0; turn < prefetch_turns; ++turn) {
-    prefetch_block(own_first_block + turn * stride);
+    pages[turn] = page_of(own_first_block + turn * stride);
+  }
+#pragma unroll
+  for (int turn = 0; turn < prefetch_turns; ++turn) {
+    prefetch_block(pages[turn], own_first_block + turn * stride);
   }
   if (warp < 2 && split == 0) {
     prefetch_norm(warp == 0 ? op.query_norm : op.key_norm);
@@ -146,28 +150,30 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
     memory.queries[warp][column] = __ushort_as_half(0);
   }
   const Turns<head_limit> turns(op.rotary, sequence.position);
-  std::byte* const newest_block = key_block(last_block);
-  const std::byte* next_block = key_block(own_first_block);
+  std::byte* const newest_block = job.key_block(page_of(last_block), kv_head, last_block);
   await_previous(stamp);
+  let_next_start();
 
   // The new key and value are stored by the block that will read them.
   const Head<head_limit> query(op, HeadKind::query, sequence.first_row, head);
+  const Head<head_limit> newest(op, warp == 0 ? HeadKind::key : HeadKind::value, sequence.first_row, kv_head);
   if (warp < 2 && (blocks - 1) % stride / token_warps == split) {
-    Head<head_limit>(op, warp == 0 ? HeadKind::key : HeadKind::value, sequence.first_row, kv_head)
-        .store_in(newest_block, sequence.position, turns);
+    newest.store_in(newest_block, sequence.position, turns);
   }
   query.finish(turns, [&](int column, half number) { memory.queries[warp][column] = number; });
   __syncthreads();
 
   RunningAttention<head_limit, 1> running;
   running.positions[0][0] = running.positions[0][1] = sequence.position;
+  int32_t page = pages[0];
 #pragma unroll 1
   for (int block = own_first_block; block <= last_block; block += stride) {
-    const std::byte* current = next_block;
-    next_block = key_block(block + stride);
+    const std::byte* current = job.key_block(page, kv_head, block);
+    page = page_of(block + stride);
+    const int32_t page_ahead = page_of(block + prefetch_turns * stride);
     running.add(job, current, block * block_keys, sequence.position + 1,
                 [&](int, int fragment) { return query_fragment(memory.queries[quad_index()], fragment); });
-    prefetch_block(block + prefetch_turns * stride);
+    prefetch_block(page_ahead, block + prefetch_turns * stride);
   }
   publish(running, memory.parts[warp]);
   __syncthreads();
@@ -192,7 +198,8 @@ void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences&
   const AttentionJob job(op, sequences);
   const int query_tiles = ceil_div(job.group, tile_queries);
   const int tasks = job.kv_heads * query_tiles;
-  const int most_splits = std::clamp(launcher.multiprocessors() / (tasks * sequences.count), 1, warp_lanes);
+  const int most_splits =
+      sequences.has_long ? std::clamp(launcher.multiprocessors() / (tasks * sequences.count), 1, warp_lanes) : 1;
   with_head_limit(op.head_size, [&](auto head_limit) {
     launcher.launch(attend_token<head_limit()>,
                     {dim3(tasks, sequences.count, most_splits), token_warps, sizeof(TokenMemory<head_limit()>)},

@@ -15,6 +15,7 @@
 namespace sluice::cuda {
 
 inline constexpr int block_keys = 16;
+inline constexpr int page_blocks = page_tokens / block_keys;
 inline constexpr int tile_queries = 8;
 
 // Calls `use` with the least head_limit that serves `head_size`.
@@ -48,9 +49,11 @@ struct AttentionJob {
 
   __device__ __forceinline__ int key_block_bytes() const { return 2 * block_keys * op.head_size * sizeof(half); }
 
-  __device__ __forceinline__ std::byte* key_block(const SequenceEntry& sequence, int kv_head, unsigned block) const {
-    constexpr int page_blocks = page_tokens / block_keys;
-    const int32_t page = sequences.pages[sequence.first_page + block / page_blocks];
+  __device__ __forceinline__ int32_t page_of(const SequenceEntry& sequence, unsigned block) const {
+    return sequences.pages[sequence.first_page + block / page_blocks];
+  }
+
+  __device__ __forceinline__ std::byte* key_block(uint32_t page, int kv_head, unsigned block) const {
     return op.pages.base + page * op.pages.stride_bytes +
            (kv_head * page_blocks + block % page_blocks) * key_block_bytes();
   }
@@ -100,13 +103,12 @@ class Head {
     const Rows& rows = kind == HeadKind::query ? op.queries : kind == HeadKind::key ? op.keys : op.values;
     row_ = rows.data + static_cast<size_t>(row) * rows.width;
     const float* values = row_ + head * op.head_size;
-    const float* weights = is_normed() ? norm().weight + (spans_row() ? head * op.head_size : 0) : nullptr;
+    const float* weights = is_normed() ? norm().weight + (spans_row() ? head * op.head_size : 0) : values;
 #pragma unroll
     for (int i = 0; i < pairs; ++i) {
-      const int2 at = pair_columns(op.rotary, i * warp_lanes + lane_index());
-      const bool present = at.y < op.head_size;
-      values_[i] = present ? float2{values[at.x], values[at.y]} : float2{};
-      weights_[i] = present && is_normed() ? float2{weights[at.x], weights[at.y]} : float2{1, 1};
+      const int2 at = pair_columns(op.rotary, min(i * warp_lanes + lane_index(), op.head_size / 2 - 1));
+      values_[i] = {values[at.x], values[at.y]};
+      weights_[i] = {weights[at.x], weights[at.y]};
     }
   }
 
@@ -117,8 +119,8 @@ class Head {
 #pragma unroll
     for (int i = 0; i < pairs; ++i) {
       const int2 at = pair_columns(op_.rotary, i * warp_lanes + lane_index());
-      const float x = clamped(values_[i].x * weights_[i].x * factor);
-      const float y = clamped(values_[i].y * weights_[i].y * factor);
+      const float x = clamped(values_[i].x * (is_normed() ? weights_[i].x * factor : 1));
+      const float y = clamped(values_[i].y * (is_normed() ? weights_[i].y * factor : 1));
       const float2 turn = kind_ == HeadKind::value ? float2{1, 0} : turns.of_pair[i];
       if (at.y < op_.head_size) {
         store(at.x, __float2half_rn(x * turn.x - y * turn.y));
@@ -158,8 +160,9 @@ class Head {
       }
     } else {
 #pragma unroll
-      for (const float2& pair : values_) {
-        sum += pair.x * pair.x + pair.y * pair.y;
+      for (int i = 0; i < pairs; ++i) {
+        const bool present = 2 * (i * warp_lanes + lane_index()) < op_.head_size;
+        sum += present ? values_[i].x * values_[i].x + values_[i].y * values_[i].y : 0;
       }
     }
     return sum;

@@ -1,10 +1,13 @@
 // One unpacker for each weight format. Every kernel that reads weights is written once over these.
 //
-// A format has a Group, the registers that hold 32 consecutive weights of a row, and four functions:
+// A format has a Group, the registers that hold 32 consecutive weights of a row, and these functions:
 //   convert  reads a Group from a row in the file's layout;
 //   store    writes it to its step and slot in a strip, where slot = 4 * row + the group's place in the step;
 //   load     reads it back, with aligned loads that are contiguous across the warp;
-//   unpack   gives one of its four Eights. The calls for one Group share their work once they are inlined.
+//   unpack   gives the weights of one of its four parts. The calls for one Group share their work once inlined;
+//   bare     gives that part's codes instead, which takes a third of the instructions;
+//   rescale  turns a product with bare codes into one with weights, times code_unit. It takes the products with
+//            the even and the odd pairs of the parts that share a scale, and their input's sum times code_unit.
 #pragma once
 
 #include <cstddef>
@@ -21,12 +24,16 @@ struct Strip {
   const std::byte* data;
   int rows;  // 16, except in a matrix's last strip
   int columns;
+  int row_floats;  // for F32
 };
 
 __device__ __forceinline__ Strip strip_at(const Strips& matrix, const std::byte* data, int index) {
   return {data + static_cast<size_t>(index) * matrix.strip_bytes, min(strip_rows, matrix.rows - index * strip_rows),
-          matrix.columns};
+          matrix.columns, matrix.columns};
 }
+
+// A bare code is a subnormal half: its face value times this.
+inline constexpr float code_unit = 0x1p-24F;
 
 // 32 unsigned codes. No integer is ever converted: a code is masked into the mantissa of a half whose exponent gives
 // it its face value, two at a time. So the codes of a pair lie 16 bits apart, and one shift serves two pairs: the
@@ -60,14 +67,12 @@ struct Codes {
     return codes;
   }
 
-  // Codes 2 * index and 2 * index + 1, less `zero`: exactly.
-  __device__ __forceinline__ half2 pair(int index, int zero) const {
+  // Codes 2 * index and 2 * index + 1, as the mantissas under `exponents`.
+  __device__ __forceinline__ uint32_t under(int index, uint32_t exponents) const {
     const int second = index % 2;
     if constexpr (bits == 8) {
-      return __hsub2(as_halves(__byte_perm(words[index / 2], 0x64, second ? 0x4342 : 0x4140)),
-                     as_halves(0x64006400 + zero * 0x10001));
+      return __byte_perm(words[index / 2], exponents, second ? 0x5352 : 0x5150);
     } else {
-      const uint32_t exponents = second ? 0x54005400 : 0x64006400;
       uint32_t merged = mask_and_merge(words[index / 4] >> (index / 2 % 2 * 8), 0x000F000F << (4 * second), exponents);
       if constexpr (top_bits > 0) {
         const uint32_t word = words[top_word(index / 2)];
@@ -75,8 +80,25 @@ struct Codes {
         const uint32_t mask = ((1 << top_bits) - 1) * 0x00100010 << (4 * second);
         merged = mask_and_merge(shift < 0 ? word << -shift : word >> shift, mask, merged);
       }
-      return __hsub2(as_halves(merged), as_halves(exponents + (zero * 0x10001 << (4 * second))));
+      return merged;
     }
+  }
+
+  // The same two, less `zero`: exactly.
+  __device__ __forceinline__ half2 pair(int index, int zero) const {
+    const bool raised = bits < 8 && index % 2 == 1;
+    const uint32_t exponents = raised ? 0x54005400 : 0x64006400;
+    return __hsub2(as_halves(under(index, exponents)), as_halves(exponents + zero * (raised ? 0x100010 : 0x10001)));
+  }
+
+  __device__ __forceinline__ Eight bare(int part) const {
+    return {under(4 * part, 0), under(4 * part + 1, 0), under(4 * part + 2, 0), under(4 * part + 3, 0)};
+  }
+
+  // From products with the even and with the odd bare pairs: the one with code - zero.
+  __device__ __forceinline__ static float join(float even, float odd, int zero, float input_sum) {
+    const float product = fmaf(odd, bits < 8 ? 1.0F / 16 : 1, even);
+    return zero == 0 ? product : fmaf(input_sum, -zero, product);
   }
 
   // weight(code - zero) for each code of one Eight.
@@ -100,17 +122,17 @@ struct alignas(16) CodePlanes {
   }
 
   __device__ __forceinline__ Codes<bits> load(int slot) const {
-    const uint4 first = __ldg(reinterpret_cast<const uint4*>(words) + slot);
+    const uint4 first = reinterpret_cast<const uint4*>(words)[slot];
     const uint32_t* others = words + 4 * step_slots;
     if constexpr (bits == 4) {
       return {first.x, first.y, first.z, first.w};
     } else if constexpr (bits == 5) {
-      return {first.x, first.y, first.z, first.w, __ldg(others + slot)};
+      return {first.x, first.y, first.z, first.w, others[slot]};
     } else if constexpr (bits == 6) {
-      const uint2 rest = __ldg(reinterpret_cast<const uint2*>(others) + slot);
+      const uint2 rest = reinterpret_cast<const uint2*>(others)[slot];
       return {first.x, first.y, first.z, first.w, rest.x, rest.y};
     } else {
-      const uint4 rest = __ldg(reinterpret_cast<const uint4*>(others) + slot);
+      const uint4 rest = reinterpret_cast<const uint4*>(others)[slot];
       return {first.x, first.y, first.z, first.w, rest.x, rest.y, rest.z, rest.w};
     }
   }
@@ -119,6 +141,8 @@ struct alignas(16) CodePlanes {
 // Q8_0, Q4_0 and Q5_0: one scale for each group.
 template <class Block, int bits>
 struct ScaledFormat {
+  static constexpr int zero = 1 << (bits - 1);
+  static constexpr int group_scales = 1;
   static constexpr int record_steps = 1;
 
   struct Record {
@@ -154,18 +178,26 @@ struct ScaledFormat {
 
   __device__ __forceinline__ static Group load(const Strip& strip, unsigned step, unsigned slot) {
     const Record& record = reinterpret_cast<const Record*>(strip.data)[step];
-    return {record.codes.load(slot), __ldg(&record.scales[slot])};
+    return {record.codes.load(slot), record.scales[slot]};
   }
 
   __device__ __forceinline__ static Eight unpack(const Group& group, int part) {
     const half2 scale = __half2half2(__ushort_as_half(group.scale));
-    return group.codes.unpack(part, 1 << (bits - 1), [&](half2 code) { return __hmul2(code, scale); });
+    return group.codes.unpack(part, zero, [&](half2 code) { return __hmul2(code, scale); });
+  }
+
+  __device__ __forceinline__ static Eight bare(const Group& group, int part) { return group.codes.bare(part); }
+
+  __device__ __forceinline__ static float rescale(const Group& group, int /*part*/, float even, float odd,
+                                                  float input_sum) {
+    return __half2float(__ushort_as_half(group.scale)) * Codes<bits>::join(even, odd, zero, input_sum);
   }
 };
 
 // Q4_K and Q5_K: a scale and a minimum for each group.
 template <class Block, int bits>
 struct AffineFormat {
+  static constexpr int group_scales = 1;
   static constexpr int record_steps = 2;
 
   // A row's header is the block's scale and its negated minimum, then twelve bits for each group: its two factors.
@@ -217,23 +249,38 @@ struct AffineFormat {
 
   __device__ __forceinline__ static Group load(const Strip& strip, unsigned step, unsigned slot) {
     const Record& record = reinterpret_cast<const Record*>(strip.data)[step / 2];
-    return {record.codes[step % 2].load(slot), __ldg(&record.headers[slot / 4]), step % 2 == 1, slot % 4};
+    return {record.codes[step % 2].load(slot), record.headers[slot / 4], step % 2 == 1, slot % 4};
   }
 
-  __device__ __forceinline__ static Eight unpack(const Group& group, int part) {
+  // The scale, and the negated minimum.
+  __device__ __forceinline__ static half2 factors_of(const Group& group) {
     const uint4& header = group.header;
     const uint64_t window =
         group.second_step ? uint64_t{header.w} << 32 | header.z : uint64_t{header.z} << 32 | header.y;
     const auto own = static_cast<uint32_t>(window >> (12 * group.place_in_step + (group.second_step ? 16 : 0)));
     const half2 biased = as_halves(mask_and_merge(own << 10, 63 << 16, mask_and_merge(own, 63, 0x64006400)));
-    const half2 factors = __hmul2(__hsub2(biased, as_halves(0x64006400)), as_halves(header.x));
+    return __hmul2(__hsub2(biased, as_halves(0x64006400)), as_halves(header.x));
+  }
+
+  __device__ __forceinline__ static Eight unpack(const Group& group, int part) {
+    const half2 factors = factors_of(group);
     return group.codes.unpack(part, 0,
                               [&](half2 code) { return __hfma2(code, __low2half2(factors), __high2half2(factors)); });
+  }
+
+  __device__ __forceinline__ static Eight bare(const Group& group, int part) { return group.codes.bare(part); }
+
+  __device__ __forceinline__ static float rescale(const Group& group, int /*part*/, float even, float odd,
+                                                  float input_sum) {
+    const float2 factors = __half22float2(factors_of(group));
+    return fmaf(factors.x, Codes<bits>::join(even, odd, 0, input_sum), factors.y * input_sum);
   }
 };
 
 // Q6_K: a scale for each half of a group.
 struct Q6KFormat {
+  static constexpr int zero = 32;
+  static constexpr int group_scales = 2;
   static constexpr int record_steps = 2;
 
   struct Record {
@@ -270,27 +317,48 @@ struct Q6KFormat {
 
   __device__ __forceinline__ static Group load(const Strip& strip, unsigned step, unsigned slot) {
     const Record& record = reinterpret_cast<const Record*>(strip.data)[step / 2];
-    return {record.codes[step % 2].load(slot), __ldg(&record.group_scales[step % 2][slot]),
-            __ldg(&record.scales[slot / 4])};
+    return {record.codes[step % 2].load(slot), record.group_scales[step % 2][slot], record.scales[slot / 4]};
+  }
+
+  __device__ __forceinline__ static half scale_of(const Group& group, int part) {
+    const half2 whole = __hsub2(as_halves(__byte_perm(group.group_scales, 0x64, 0x4140)), as_halves(0x64806480));
+    const half2 scales = __hmul2(whole, __half2half2(__ushort_as_half(group.scale)));
+    return part < 2 ? __low2half(scales) : __high2half(scales);
   }
 
   __device__ __forceinline__ static Eight unpack(const Group& group, int part) {
-    const half2 whole = __hsub2(as_halves(__byte_perm(group.group_scales, 0x64, 0x4140)), as_halves(0x64806480));
-    const half2 scales = __hmul2(whole, __half2half2(__ushort_as_half(group.scale)));
-    const half2 scale = part < 2 ? __low2half2(scales) : __high2half2(scales);
-    return group.codes.unpack(part, 32, [&](half2 code) { return __hmul2(code, scale); });
+    const half2 scale = __half2half2(scale_of(group, part));
+    return group.codes.unpack(part, zero, [&](half2 code) { return __hmul2(code, scale); });
+  }
+
+  __device__ __forceinline__ static Eight bare(const Group& group, int part) { return group.codes.bare(part); }
+
+  __device__ __forceinline__ static float rescale(const Group& group, int part, float even, float odd,
+                                                  float input_sum) {
+    return __half2float(scale_of(group, part)) * Codes<6>::join(even, odd, zero, input_sum);
   }
 };
 
-struct F16Format {
+// What the formats of plain numbers share.
+struct UnquantisedFormat {
+  static constexpr int group_scales = 1;
   static constexpr int record_steps = 1;
-
-  struct Record {
-    Eight parts[4][step_slots];
-  };
 
   struct Group {
     Eight parts[4];
+  };
+
+  __device__ __forceinline__ static Eight unpack(const Group& group, int part) { return group.parts[part]; }
+  __device__ __forceinline__ static Eight bare(const Group& group, int part) { return group.parts[part]; }
+  __device__ __forceinline__ static float rescale(const Group& /*group*/, int /*part*/, float even, float odd,
+                                                  float /*input_sum*/) {
+    return (even + odd) * code_unit;
+  }
+};
+
+struct F16Format : UnquantisedFormat {
+  struct Record {
+    Eight parts[4][step_slots];
   };
 
   __device__ static Group convert(const std::byte* row, int group, int columns) {
@@ -313,10 +381,8 @@ struct F16Format {
 
   __device__ __forceinline__ static Group load(const Strip& strip, unsigned step, unsigned slot) {
     const auto& parts = reinterpret_cast<const Record*>(strip.data)[step].parts;
-    return {__ldg(&parts[0][slot]), __ldg(&parts[1][slot]), __ldg(&parts[2][slot]), __ldg(&parts[3][slot])};
+    return {parts[0][slot], parts[1][slot], parts[2][slot], parts[3][slot]};
   }
-
-  __device__ __forceinline__ static Eight unpack(const Group& group, int part) { return group.parts[part]; }
 };
 
 // BF16 is placed as F16, which holds every such weight between 2^-17 and 65,504 exactly.
@@ -335,14 +401,10 @@ struct BF16Format : F16Format {
 };
 
 // F32 has no padding, so a load beyond an edge repeats the last weights, and meets zeros or is never stored.
-struct F32Format {
-  static constexpr int record_steps = 1;
-
-  using Group = F16Format::Group;
-
+struct F32Format : UnquantisedFormat {
   __device__ __forceinline__ static Group load(const Strip& strip, unsigned step, unsigned slot) {
     const float* row =
-        reinterpret_cast<const float*>(strip.data) + min(static_cast<int>(slot / 4), strip.rows - 1) * strip.columns;
+        reinterpret_cast<const float*>(strip.data) + min(static_cast<int>(slot / 4), strip.rows - 1) * strip.row_floats;
     const int first = step * step_columns + slot % 4 * group_columns;
     Group group;
 #pragma unroll
@@ -351,8 +413,6 @@ struct F32Format {
     }
     return group;
   }
-
-  __device__ __forceinline__ static Eight unpack(const Group& group, int part) { return group.parts[part]; }
 };
 
 // Calls `use` with the format in which a matrix of `type` is placed.
@@ -381,10 +441,6 @@ __host__ __device__ __forceinline__ auto with_format(TensorType type, Use use) {
   return use(F32Format{});
 }
 
-// Whether a kernel has registers for only half as many Groups of a format as of the others.
-template <class Format>
-inline constexpr bool is_bulky = sizeof(typename Format::Group) >= sizeof(F16Format::Group);
-
 // Eight weights from anywhere in a matrix, for the kernels whose speed does not depend on it.
 __device__ __noinline__ inline Eight unpack_anywhere(Strips matrix, int row, int column) {
   const Strip strip = strip_at(matrix, matrix.data, row / strip_rows);
@@ -399,11 +455,14 @@ __device__ __noinline__ inline Eight unpack_anywhere(Strips matrix, int row, int
   });
 }
 
-// The same as floats. Those of an F32 matrix are exact.
+__device__ __forceinline__ Floats f32_weights_at(const Strips& matrix, int row, int column) {
+  return load_floats(reinterpret_cast<const float*>(matrix.data) + static_cast<size_t>(row) * matrix.columns + column);
+}
+
+// The same as floats, for any type. Those of an F32 matrix are exact.
 __device__ __forceinline__ Floats weights_at(const Strips& matrix, int row, int column) {
   if (matrix.type == TensorType::f32) {
-    return load_floats(reinterpret_cast<const float*>(matrix.data) + static_cast<size_t>(row) * matrix.columns +
-                       column);
+    return f32_weights_at(matrix, row, column);
   }
   const Eight eight = unpack_anywhere(matrix, row, column);
   const float2 a = __half22float2(as_halves(eight.x));

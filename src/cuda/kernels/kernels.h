@@ -27,16 +27,16 @@ void launch_rearrange(cudaStream_t stream, const MatrixShape& shape, const std::
 
 // rows.cu
 
-// The x of a product: norm(values), or silu(gates) . values where there are gates.
+// The x of a product: norm(values).
 struct Input {
   Rows values;
   Norm norm;
-  const float* gates = nullptr;  // as values
 };
 
 void launch_embed(Launcher& launcher, const Embed& op, const int32_t* tokens);
 void launch_gather(Launcher& launcher, const GatherOutputs& op, const int32_t* rows);
-void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged);
+// With `gates`, which are laid out as the values, it stages silu(gates) . values.
+void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged, const float* gates = nullptr);
 // Adds each token's weighted `expert_outputs`, which are [tokens, chosen, width], to the residual.
 void launch_combine(Launcher& launcher, const MixExperts& op, const float* expert_outputs);
 
@@ -72,16 +72,24 @@ struct Products {
   }
 };
 
-// narrow_product.cu: for so few tokens that reading the weights is all the cost.
+// row_product.cu: one token at a time. Gate and up must be of one type.
+
+inline constexpr int most_row_experts = 16;
 
 void launch_row_products(Launcher& launcher, const Products& products, const Input& row);
-void launch_narrow_products(Launcher& launcher, const Products& products, const StagedRows& staged, int rows);
-// Writes one row of each product for each pair.
-void launch_expert_gate_up(Launcher& launcher, const MixExperts& op, const Products& gate_up);
-// Must come right after launch_expert_gate_up.
-void launch_expert_down(Launcher& launcher, const MixExperts& op, const Input& hidden);
+// Fills `hidden` with the input of the down projection.
+void launch_row_hidden(Launcher& launcher, const GatedMlp& op, float* hidden);
+// All of the operation, a pair at a time, with up to `most_row_experts` for each token.
+// `hidden` is scratch: [pairs, expert width].
+void launch_row_experts(Launcher& launcher, const MixExperts& op, float* hidden);
 
-// tile_product.cu: for many tokens.
+// narrow_product.cu: eight tokens at a time.
+
+inline constexpr int narrow_tokens = 8;
+
+void launch_narrow_products(Launcher& launcher, const Products& products, const StagedRows& staged, int rows);
+
+// tile_product.cu: 64 tokens at a time.
 
 inline constexpr int tile_tokens = 64;
 inline constexpr int tile_rows = 8 * strip_rows;
@@ -130,7 +138,12 @@ struct Sequences {
   const int32_t* pages = nullptr;
   int count = 0;
   int most_tokens = 0;
+  // Whether one is so long that several blocks should share its attention. Below this, merging costs more than it
+  // saves.
+  bool has_long = false;
 };
+
+inline constexpr int long_sequence_tokens = 512;
 
 // Where the blocks that share a long sequence leave their parts of its attention.
 struct SplitScratch {

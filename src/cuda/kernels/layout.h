@@ -48,13 +48,13 @@ constexpr Strips strips_of(const MatrixShape& shape, const std::byte* data = nul
 using Eight = uint4;
 
 // Activations as tensor cores take them. A row is scaled to fill the range of half precision, and padded with zeros
-// to whole rounds.
+// to whole steps.
 struct StagedRows {
   Eight* eights = nullptr;   // [rows, staged_eights(width)], each row in the order of `staged_position`
   float* factors = nullptr;  // [rows]: what a product with that row must be multiplied by
 };
 
-constexpr int staged_eights(int width) { return round_up(width, round_columns) / 8; }
+constexpr int staged_eights(int width) { return round_up(width, step_columns) / 8; }
 
 // Lanes that work on the four groups of a step read side by side: all their first Eights, then all their second.
 constexpr int staged_position(int eight) { return (eight & ~15) | (eight & 3) << 2 | (eight >> 2 & 3); }

@@ -23,28 +23,23 @@ __device__ __forceinline__ const std::byte* matrix_of(const ExpertWeights& exper
   return *(which == ExpertMatrix::gate ? &expert.gate : which == ExpertMatrix::up ? &expert.up : &expert.down);
 }
 
+__device__ __forceinline__ float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
+
 // Eight numbers of x, but for the norm's factor: that needs the whole row, so it is applied to the products instead.
 // Adds to the sum of squares that the factor comes from. Beyond the row's end, x is zero.
-__device__ __forceinline__ Floats read_input(const Input& input, int row, int column, float& squares) {
-  if (column >= input.values.width) {
-    return {};
+__device__ __forceinline__ Floats read_normed(const Input& input, int row, int column, float& squares) {
+  // Nothing between the loads depends on either, or the second would wait for the first.
+  const int within = min(column, input.values.width - 8);
+  Floats weights{1, 1, 1, 1, 1, 1, 1, 1};
+  if (input.norm.weight != nullptr) {
+    weights = load_floats(input.norm.weight + within);
   }
-  const size_t offset = static_cast<size_t>(row) * input.values.width + column;
-  const bool gated = input.gates != nullptr;
-  Floats x = load_floats(input.values.data + offset);
-  if (gated || input.norm.weight != nullptr) {
-    const Floats other = load_floats(gated ? input.gates + offset : input.norm.weight + column);
-    squares = dot(x, x, squares);
+  Floats x = load_floats(input.values.data + static_cast<size_t>(row) * input.values.width + within);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      x.at[i] *= other.at[i];
-    }
-    if (gated) {
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        x.at[i] = __fdividef(x.at[i], 1 + __expf(-other.at[i]));
-      }
-    }
+  for (int i = 0; i < 8; ++i) {
+    x.at[i] = column == within ? x.at[i] : 0;
+    squares = fmaf(x.at[i], x.at[i], squares);
+    x.at[i] *= weights.at[i];
   }
   return x;
 }

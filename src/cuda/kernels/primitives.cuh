@@ -41,6 +41,10 @@ __device__ __forceinline__ void await_previous(const Stamp& stamp) {
   }
 }
 
+__device__ __forceinline__ void prefetch_line(const void* from) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+}
+
 // A whole warp asks for a range to be brought into the L2 cache. Both ends are multiples of 16.
 __device__ __forceinline__ void prefetch(const void* from, int bytes) {
 #if __CUDA_ARCH__ >= 900
@@ -50,17 +54,35 @@ __device__ __forceinline__ void prefetch(const void* from, int bytes) {
 #else
 #pragma unroll 1
   for (int offset = lane_index() * 128; offset < bytes; offset += warp_lanes * 128) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const char*>(from) + offset));
+    prefetch_line(static_cast<const char*>(from) + offset);
   }
 #endif
 }
 
-__device__ __forceinline__ void start_copy(Eight* to_shared, const Eight* from_global) {
+// Of 16 bytes, which pass through no register.
+__device__ __forceinline__ void start_copy(void* to_shared, const void* from_global) {
   const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(to_shared));
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from_global) : "memory");
 }
 
+template <int bytes>
+__device__ __forceinline__ void start_warp_copy(std::byte* to_shared, const std::byte* from_global) {
+#pragma unroll
+  for (int first = 0; first < bytes; first += 16 * warp_lanes) {
+    if (first + 16 * lane_index() < bytes) {
+      start_copy(to_shared + 16 * lane_index() + first, from_global + 16 * lane_index() + first);
+    }
+  }
+}
+
+// Each thread waits only for its own copies: for all of them, or for all but its last few batches.
 __device__ __forceinline__ void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+__device__ __forceinline__ void end_copy_batch() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int batches>
+__device__ __forceinline__ void finish_copies_but() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(batches) : "memory");
+}
 
 // sums[16, 8] += a[16, 16] * b[16, 8]. With q for the quad and t for the lane in it, a lane holds:
 //   of a: columns 2t and 2t + 1 of row q (x) and of row q + 8 (y), and the same eight columns on (z, w);
@@ -130,6 +152,11 @@ __device__ __forceinline__ float dot(const Floats& a, const Floats& b, float sum
     sum = fmaf(a.at[i], b.at[i], sum);
   }
   return sum;
+}
+
+__device__ __forceinline__ float quad_sum(float value) {
+  value += __shfl_xor_sync(all_lanes, value, 1);
+  return value + __shfl_xor_sync(all_lanes, value, 2);
 }
 
 // Over the lanes whose index differs by a multiple of `stride`.

@@ -16,7 +16,6 @@ struct ScoreJob {
 // Blocks: [tokens, 1 + experts, or just 1]. A token's first block writes its normed row, and each other one a logit.
 __global__ __launch_bounds__(score_warps* warp_lanes) void norm_and_score(Stamp stamp, ScoreJob job) {
   __shared__ float2 warp_totals[score_warps];  // sum of squares, product
-  let_next_start();
   const int token = blockIdx.x;
   const int expert = static_cast<int>(blockIdx.y) - 1;
   const int width = job.input.values.width;
@@ -30,13 +29,14 @@ __global__ __launch_bounds__(score_warps* warp_lanes) void norm_and_score(Stamp 
     prefetch_norm(job.input.norm);
   }
   await_previous(stamp);
+  let_next_start();
 
   float squares = 0;
   float product = 0;
 #pragma unroll 1
   for (int column = first; column < width; column += stride) {
     const Floats next = weights_or_zeros(column + stride);
-    product = dot(read_input(job.input, token, column, squares), weights, product);
+    product = dot(read_normed(job.input, token, column, squares), weights, product);
     weights = next;
   }
   warp_totals[warp_index()] = {warp_sum(squares), warp_sum(product)};
@@ -51,7 +51,7 @@ __global__ __launch_bounds__(score_warps* warp_lanes) void norm_and_score(Stamp 
   if (expert < 0) {
     float* normed = job.normed + static_cast<size_t>(token) * width;
     for (int column = first; column < width; column += stride) {
-      store_floats(normed + column, read_input(job.input, token, column, squares), factor);
+      store_floats(normed + column, read_normed(job.input, token, column, squares), factor);
     }
   } else if (threadIdx.x == 0) {
     job.logits[token * job.router.rows + expert] = totals.y * factor;
@@ -63,6 +63,7 @@ constexpr int warp_experts = warp_lanes / warp_tokens;
 
 // For many tokens, from the normed rows. A warp scores eight tokens against four experts, and the warps of a block
 // share their tokens through the L1 cache.
+template <Floats (*router_weights)(const Strips&, int, int)>
 __global__ __launch_bounds__(score_warps* warp_lanes) void score_tile(Stamp stamp, ScoreJob job) {
   let_next_start();
   await_previous(stamp);
@@ -80,7 +81,7 @@ __global__ __launch_bounds__(score_warps* warp_lanes) void score_tile(Stamp stam
     Floats weights[warp_experts];
 #pragma unroll
     for (int expert = 0; expert < warp_experts; ++expert) {
-      weights[expert] = weights_at(job.router, min(first_expert + expert, job.router.rows - 1), column);
+      weights[expert] = router_weights(job.router, min(first_expert + expert, job.router.rows - 1), column);
     }
 #pragma unroll
     for (int token = 0; token < warp_tokens; ++token) {
@@ -228,7 +229,8 @@ void launch_route(Launcher& launcher, const Route& op, float* logits) {
   launcher.launch(norm_and_score, {dim3(tokens, tiled ? 1 : 1 + experts), score_warps}, job);
   if (tiled) {
     const dim3 blocks(ceil_div(tokens, warp_tokens), ceil_div(experts, score_warps * warp_experts));
-    launcher.launch(score_tile, {blocks, score_warps}, job);
+    launcher.launch(op.router.shape.type == TensorType::f32 ? score_tile<f32_weights_at> : score_tile<weights_at>,
+                    {blocks, score_warps, 0, KernelKind::lengthy_using_l1_cache}, job);
   }
   const auto kernel = experts <= 4 * warp_lanes    ? choose<4>
                       : experts <= 12 * warp_lanes ? choose<12>

@@ -47,7 +47,22 @@ __global__ void gather(Stamp stamp, Gathering job) {
 
 struct Staging {
   Input input;
+  const float* gates;
   StagedRows staged;
+
+  // As read_normed.
+  __device__ __forceinline__ Floats read(int row, int column, float& squares) const {
+    if (gates == nullptr || column >= input.values.width) {
+      return read_normed(input, row, column, squares);
+    }
+    const Floats gate = load_floats(gates + static_cast<size_t>(row) * input.values.width + column);
+    Floats x = load_floats(row_at(input.values, row) + column);
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      x.at[i] *= silu(gate.at[i]);
+    }
+    return x;
+  }
 };
 
 // Reads the row twice, the second time from the L1 cache: first for its size, then to round it.
@@ -61,7 +76,7 @@ __global__ void stage(Stamp stamp, Staging job) {
   float squares = 0;
   float largest = 0;
   for (int eight = threadIdx.x; eight < eights; eight += blockDim.x) {
-    largest = largest_magnitude(read_input(job.input, row, 8 * eight, squares), largest);
+    largest = largest_magnitude(job.read(row, 8 * eight, squares), largest);
   }
   warp_totals[warp_index()] = {warp_sum(squares), warp_max(largest)};
   __syncthreads();
@@ -74,7 +89,7 @@ __global__ void stage(Stamp stamp, Staging job) {
 
   Eight* out = job.staged.eights + static_cast<size_t>(row) * eights;
   for (int eight = threadIdx.x; eight < eights; eight += blockDim.x) {
-    out[staged_position(eight)] = rounded(read_input(job.input, row, 8 * eight, squares), range.to_half);
+    out[staged_position(eight)] = rounded(job.read(row, 8 * eight, squares), range.to_half);
   }
 }
 
@@ -116,8 +131,8 @@ void launch_gather(Launcher& launcher, const GatherOutputs& op, const int32_t* r
   launcher.launch(gather, row_shape(op.out), Gathering{op, rows});
 }
 
-void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged) {
-  launcher.launch(stage, row_shape(input.values), Staging{input, staged});
+void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged, const float* gates) {
+  launcher.launch(stage, row_shape(input.values), Staging{input, gates, staged});
 }
 
 void launch_combine(Launcher& launcher, const MixExperts& op, const float* expert_outputs) {

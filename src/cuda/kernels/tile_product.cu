@@ -3,8 +3,6 @@
 // A block multiplies 128 rows by up to 64 tokens. Each of its four warps owns two strips, which it unpacks in
 // registers, once for all the tokens. Only the activations pass through shared memory. While a step is multiplied,
 // the next one's weights and activations are in flight.
-#include <climits>
-
 #include "cuda/kernels/operands.cuh"
 
 namespace sluice::cuda {
@@ -19,19 +17,21 @@ constexpr int run_tokens = 16;
 struct TileJob {
   Products products;
   StagedRows staged;
+  int pairs_per_row;  // 1 if dense
   int row_blocks;
   int tiles;
-  int rows;  // if dense
+  // If dense:
+  int rows;
+  int tile_size;
   // For experts only:
   const ExpertWeights* table;
   ExpertGroups groups;
-  int pairs_per_row;
 };
 
 struct TileMemory {
   // The padding puts neighbouring tokens in different banks.
   Eight steps[2][tile_tokens][step_eights + 4];
-  const Eight* sources[tile_tokens];
+  int staged_rows[tile_tokens];
   int out_rows[tile_tokens];
   float factors[tile_tokens];
 };
@@ -51,7 +51,8 @@ struct TileWeights {
     }
   }
 
-  __device__ __forceinline__ void multiply(TileSums& sums, const TileMemory& memory, int step, int tokens) const {
+  template <int runs>
+  __device__ __forceinline__ void multiply(TileSums& sums, const TileMemory& memory, int step) const {
 #pragma unroll
     for (int part = 0; part < 4; ++part) {
       Eight weights[warp_strips][2];
@@ -61,10 +62,7 @@ struct TileWeights {
         weights[strip][1] = Format::unpack(groups[strip][1], part);
       }
 #pragma unroll
-      for (int first = 0; first < tile_tokens; first += 8) {
-        if (first > 0 && first % run_tokens == 0 && first >= tokens) {
-          break;
-        }
+      for (int first = 0; first < runs * run_tokens; first += 8) {
         const Eight x = memory.steps[step % 2][first + quad_index()][4 * part + lane_in_quad()];
 #pragma unroll
         for (int strip = 0; strip < warp_strips; ++strip) {
@@ -75,69 +73,108 @@ struct TileWeights {
   }
 };
 
-__device__ __forceinline__ void describe_tokens(TileMemory& memory, const TileJob& job, const PairTile& tile) {
-  if (threadIdx.x < tile.count) {
-    const int out_row = job.table != nullptr ? job.groups.pairs[tile.first + threadIdx.x] : tile.first + threadIdx.x;
-    const size_t source = out_row / job.pairs_per_row;
-    memory.sources[threadIdx.x] = job.staged.eights + source * staged_eights(job.products.list[0].matrix.columns);
-    memory.out_rows[threadIdx.x] = out_row;
-    memory.factors[threadIdx.x] = job.staged.factors[source];
+// A thread copies two Eights of each step, for one token in each run. Tokens beyond the tile's last repeat it.
+template <int runs>
+struct StepCopier {
+  const Eight* eights;
+  uint32_t offsets[runs];
+
+  __device__ __forceinline__ StepCopier(const TileJob& job, const TileMemory& memory) : eights(job.staged.eights) {
+#pragma unroll
+    for (int run = 0; run < runs; ++run) {
+      const int source = memory.staged_rows[run * run_tokens + threadIdx.x / 8];
+      offsets[run] = source * staged_eights(job.products.list[0].matrix.columns) + threadIdx.x % 8;
+    }
   }
+
+  __device__ __forceinline__ void start(TileMemory& memory, int step) const {
+#pragma unroll
+    for (int run = 0; run < runs; ++run) {
+      const Eight* from = eights + (offsets[run] + step * step_eights);
+      Eight* to = &memory.steps[step % 2][run * run_tokens + threadIdx.x / 8][threadIdx.x % 8];
+      start_copy(to, from);
+      start_copy(to + 8, from + 8);
+    }
+  }
+};
+
+__device__ __forceinline__ void describe_tokens(TileMemory& memory, const TileJob& job, const PairTile& tile) {
+  const int token = threadIdx.x % tile_tokens;
+  const int entry = tile.first + min(token, tile.count - 1);
+  memory.out_rows[token] = job.table != nullptr ? job.groups.pairs[entry] : entry;
+  memory.staged_rows[token] = memory.out_rows[token] / job.pairs_per_row;
   __syncthreads();
 }
 
-// Tokens beyond the last keep whatever the memory held: their sums are never stored.
-__device__ __forceinline__ void start_step_copy(TileMemory& memory, int step, int tokens) {
-  const int eight = threadIdx.x % step_eights;
-#pragma unroll
-  for (int first = 0; first < tile_tokens; first += tile_warps * warp_lanes / step_eights) {
-    const int token = first + threadIdx.x / step_eights;
-    if (token < tokens) {
-      start_copy(&memory.steps[step % 2][token][eight], memory.sources[token] + step * step_eights + eight);
+// The loop is compiled for each number of runs, since a branch inside it would idle the tensor cores.
+template <int runs, class Format>
+__device__ __forceinline__ void multiply_steps(TileSums& sums, TileMemory& memory, const TileJob& job,
+                                               const Strip (&strips)[warp_strips]) {
+  TileWeights<Format> next(strips, 0);
+  const StepCopier<runs> copier(job, memory);
+  copier.start(memory, 0);
+  memory.factors[threadIdx.x % tile_tokens] = job.staged.factors[memory.staged_rows[threadIdx.x % tile_tokens]];
+  const int steps = ceil_div(strips[0].columns, step_columns);
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    finish_copies();
+    __syncthreads();
+    const TileWeights<Format> current = next;
+    if (step + 1 < steps) {
+      next = TileWeights<Format>(strips, step + 1);
+      copier.start(memory, step + 1);
     }
+    current.template multiply<runs>(sums, memory, step);
   }
 }
 
-// Calls use(sum, row, token) for each of a lane's sums that is part of the result.
-template <class Use>
-__device__ __forceinline__ void for_each_sum(TileSums& sums, int first_row, int rows, int tokens, Use use) {
+// A lane has a sum for each of these rows, which are eight apart, and each of these tokens.
+constexpr int lane_rows = 2 * warp_strips;
+constexpr int run_lane_tokens = run_tokens / 4;
+
+__device__ __forceinline__ void store_run(const TileSums& sums, int run, const TileMemory& memory,
+                                          const Product& product, int first_row, int tokens) {
+  const int rows = product.matrix.rows;
+  float* outs[run_lane_tokens];
+  bool present[run_lane_tokens];
+  float results[run_lane_tokens][lane_rows];
 #pragma unroll
-  for (int column = 0; column < tile_tokens / 4; ++column) {
-    const int token = column / 2 * 8 + 2 * lane_in_quad() + column % 2;
+  for (int i = 0; i < run_lane_tokens; ++i) {
+    const int token = run * run_tokens + i / 2 * 8 + 2 * lane_in_quad() + i % 2;
+    const float factor = product.scale * memory.factors[token];
+    outs[i] = product.out + static_cast<size_t>(memory.out_rows[token]) * rows + first_row;
+    present[i] = token < tokens;
 #pragma unroll
-    for (int side = 0; side < 2 * warp_strips; ++side) {
-      const int row = first_row + 8 * side + quad_index();
-      if (token < tokens && row < rows) {
-        use(sums[side / 2][column / 2][side % 2 * 2 + column % 2], row, token);
+    for (int row = 0; row < lane_rows; ++row) {
+      results[i][row] = factor * sums[row / 2][2 * run + i / 2][row % 2 * 2 + i % 2];
+    }
+  }
+  const auto for_each = [&](auto use) {
+#pragma unroll
+    for (int i = 0; i < run_lane_tokens * lane_rows; ++i) {
+      if (present[i / lane_rows] & (first_row + i % lane_rows * 8 < rows)) {
+        use(results[i / lane_rows][i % lane_rows], outs[i / lane_rows], i % lane_rows * 8);
       }
     }
-  }
-}
-
-__device__ __forceinline__ void store_sums(TileSums& sums, const TileMemory& memory, const Product& product,
-                                           int first_row, int tokens) {
-  const int rows = product.matrix.rows;
-  const auto out = [&](int row, int token) -> float& {
-    return product.out[static_cast<size_t>(memory.out_rows[token]) * rows + row];
   };
-  const float scale = product.scale;
-  for_each_sum(sums, first_row, INT_MAX, tile_tokens,
-               [&](float& sum, int, int token) { sum *= scale * memory.factors[token]; });
-  if (product.bias != nullptr) {
-    for_each_sum(sums, first_row, rows, tile_tokens,
-                 [&](float& sum, int row, int) { sum += scale * product.bias[row]; });
+  if (const float* bias = product.bias; bias != nullptr) {
+    for_each([&](float& result, float*, int row) { result += product.scale * bias[first_row + row]; });
   }
   // All the loads come before any store, or each would wait for the store before it.
   if (product.accumulate) {
-    for_each_sum(sums, first_row, rows, tokens, [&](float& sum, int row, int token) { sum += out(row, token); });
+    for_each([](float& result, float* out, int row) { result += out[row]; });
   }
-  for_each_sum(sums, first_row, rows, tokens, [&](float& sum, int row, int token) { out(row, token) = sum; });
+  for_each([](float& result, float* out, int row) { out[row] = result; });
 }
+
+// Three blocks fit on a multiprocessor, except with the formats whose Groups take most registers.
+template <class Format>
+constexpr int resident_blocks = sizeof(typename Format::Group) < sizeof(F16Format::Group) ? 3 : 2;
 
 template <class Format>
 __global__ __launch_bounds__(tile_warps* warp_lanes,
-                             is_bulky<Format> ? 2 : 3) void multiply_tile(Stamp stamp,
-                                                                          const __grid_constant__ TileJob job) {
+                             resident_blocks<Format>) void multiply_tile(Stamp stamp,
+                                                                         const __grid_constant__ TileJob job) {
   __shared__ TileMemory memory;
   let_next_start();
   await_previous(stamp);
@@ -147,54 +184,63 @@ __global__ __launch_bounds__(tile_warps* warp_lanes,
   const bool routed = job.table != nullptr;
   const int tile_index = routed ? blockIdx.x / job.row_blocks : blockIdx.x % job.tiles;
   int row_block = routed ? blockIdx.x % job.row_blocks : blockIdx.x / job.tiles;
-  const int first_token = tile_index * tile_tokens;
+  const int first_token = tile_index * job.tile_size;
   const PairTile tile =
-      routed ? job.groups.tiles[tile_index] : PairTile{0, first_token, min(tile_tokens, job.rows - first_token)};
+      routed ? job.groups.tiles[tile_index] : PairTile{0, first_token, min(job.tile_size, job.rows - first_token)};
   if (tile.count == 0) {
     return;
   }
 
   const Product& product = find_product(job.products, tile_rows, row_block);
   const std::byte* data = routed ? matrix_of(job.table[tile.expert], product.expert_matrix) : product.matrix.data;
+  __builtin_assume(__isGlobal(data));
   const int first_strip = (row_block * tile_warps + warp_index()) * warp_strips;
   const int last_strip = (product.matrix.rows - 1) / strip_rows;
   const Strip strips[warp_strips] = {strip_at(product.matrix, data, min(first_strip, last_strip)),
                                      strip_at(product.matrix, data, min(first_strip + 1, last_strip))};
-  TileWeights<Format> next(strips, 0);
+
   describe_tokens(memory, job, tile);
-  start_step_copy(memory, 0, tile.count);
 
   TileSums sums = {};
-  const int steps = ceil_div(product.matrix.columns, step_columns);
-#pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
-    finish_copies();
-    __syncthreads();
-    const TileWeights<Format> current = next;
-    if (step + 1 < steps) {
-      next = TileWeights<Format>(strips, step + 1);
-      start_step_copy(memory, step + 1, tile.count);
-    }
-    current.multiply(sums, memory, step, tile.count);
+  if (tile.count <= run_tokens) {
+    multiply_steps<1, Format>(sums, memory, job, strips);
+  } else if (tile.count <= 2 * run_tokens) {
+    multiply_steps<2, Format>(sums, memory, job, strips);
+  } else if (tile.count <= 3 * run_tokens) {
+    multiply_steps<3, Format>(sums, memory, job, strips);
+  } else {
+    multiply_steps<4, Format>(sums, memory, job, strips);
   }
-  store_sums(sums, memory, product, first_strip * strip_rows, tile.count);
+#pragma unroll
+  for (int run = 0; run < tile_tokens / run_tokens; ++run) {
+    if (run * run_tokens < tile.count) {
+      store_run(sums, run, memory, product, first_strip * strip_rows + quad_index(), tile.count);
+    }
+  }
 }
 
 void launch(Launcher& launcher, const TileJob& job) {
   with_format(job.products.list[0].matrix.type, [&]<class Format>(Format) {
-    launcher.launch(multiply_tile<Format>, {dim3(job.row_blocks * job.tiles), tile_warps, 0, true}, job);
+    launcher.launch(multiply_tile<Format>, {dim3(job.row_blocks * job.tiles), tile_warps, 0, KernelKind::lengthy}, job);
   });
 }
 
 }  // namespace
 
 void launch_tile_products(Launcher& launcher, const Products& products, const StagedRows& staged, int rows) {
-  launch(launcher, {products, staged, products.blocks(tile_rows), ceil_div(rows, tile_tokens), rows, nullptr, {}, 1});
+  const int row_blocks = products.blocks(tile_rows);
+  // Smaller tiles unpack each weight more often, but that costs less than idle multiprocessors do.
+  int tile_size = tile_tokens;
+  while (tile_size > run_tokens && row_blocks * ceil_div(rows, tile_size) <= launcher.multiprocessors()) {
+    tile_size /= 2;
+  }
+  launch(launcher, {products, staged, 1, row_blocks, ceil_div(rows, tile_size), rows, tile_size});
 }
 
 void launch_grouped_products(Launcher& launcher, const Products& products, const StagedRows& staged, int pairs_per_row,
                              const ExpertGroups& groups, const ExpertWeights* table) {
-  launch(launcher, {products, staged, products.blocks(tile_rows), groups.tile_count, 0, table, groups, pairs_per_row});
+  launch(launcher,
+         {products, staged, pairs_per_row, products.blocks(tile_rows), groups.tile_count, 0, 0, table, groups});
 }
 
 }  // namespace sluice::cuda
