@@ -11,7 +11,7 @@ namespace {
 
 // Needed experts go in large pieces and a deep queue. Guesses go in a queue so shallow that a needed read waits for
 // them about a millisecond at most; in a prefill nearly every guess is right, so there they go like the rest.
-constexpr Pace demand_pace{.piece_bytes = 1 * mib, .depth_bytes = 8 * mib};
+constexpr Pace demand_pace{.piece_bytes = 1 * mib, .depth_bytes = 16 * mib};
 constexpr Pace guess_pace{.piece_bytes = 512 * kib, .depth_bytes = 1 * mib};
 constexpr int sure_guess_tokens = 32;
 
