@@ -48,7 +48,7 @@ def test_log_probabilities_agree_with_the_cpu(sluice, model, record_property):
     expected = score("--device", "cpu", "--isa", "scalar")
     assert expected.std() > 0.5, "the tokens are too equally likely for a difference to show"
     for chunk, actual in on_gpu.items():
-        difference = np.abs(actual - expected).mean()
+        difference = float(np.abs(actual - expected).mean())
         record_property(f"mean_difference_with_chunk_{chunk}", difference)
         assert difference < 0.03, f"with --chunk {chunk}"
     assert np.array_equal(score("--device", "cuda", "--chunk", TOKENS), on_gpu[TOKENS]), "a second run differs"
