@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <memory>
 #include <optional>
 
 #include "base/error.h"
@@ -35,7 +36,7 @@ std::optional<int> unit_exponent(std::string_view typed) {
 uint64_t parse_size(std::string_view text) {
   const char* end = text.data() + text.size();
   double number = 0;
-  const auto [unit, status] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
+  const auto [unit, status] = std::from_chars(std::to_address(text.begin()), end, number, std::chars_format::fixed);
   const std::optional<int> exponent = unit_exponent({unit, end});
   const double bytes = std::ldexp(number, exponent.value_or(0));
   if (status != std::errc() || !exponent || !(bytes >= 1 && bytes < 0x1p62)) {
