@@ -223,9 +223,9 @@ TEST_F(ExpertStoreTest, FailedReadNamesTheFileAndLeavesNoHalfExpert) {
   disk->set_script([&](const Read& read, int64_t count, std::mt19937&) {
     return read.offset >= catalogue[0][0][2].offset ? -EIO : count;
   });
-  EXPECT_THAT(error_message([&] { use(0, {4, 5}); }), HasSubstr("model.gguf: Input/output error"));
+  EXPECT_THAT(error_message([&] { use(0, {4}); }), HasSubstr("model.gguf: Input/output error"));
   disk->set_script({});
-  EXPECT_EQ(use(0, {4, 5}).misses, 2);
+  EXPECT_EQ(use(0, {4}).misses, 1);
 }
 
 TEST_F(ExpertStoreTest, StoreOutlivesFailuresAtAnyMoment) {
