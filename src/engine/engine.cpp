@@ -59,8 +59,9 @@ void Engine::share_memory(int tokens) {
     return;
   }
   if (store_) {
-    store_->resize(cache_bytes(size));
-    cache_is_whole_ = cache_bytes(size) >= whole_cache_bytes_;
+    const uint64_t bytes = cache_bytes(size);
+    store_->resize(bytes);
+    cache_is_whole_ = bytes >= whole_cache_bytes_;
   }
 }
 

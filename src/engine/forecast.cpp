@@ -12,11 +12,11 @@ namespace {
 constexpr double cpu_efficiency = 0.8;
 constexpr double gpu_efficiency = 0.4;
 
-}  // namespace
-
 double measure_memory(const Placement& placement) {
   return placement.backend->measure_bytes_per_s(std::min(placement.plan.shared_bytes, 512 * mib));
 }
+
+}  // namespace
 
 Forecast forecast(const Checkpoint& checkpoint, const Model& model, const Placement& placement) {
   const ModelSize size = model.size();

@@ -16,8 +16,7 @@ struct Forecast {
   std::optional<double> decode_tokens_per_s;
 };
 
-// Both take a fraction of a second, and memory that the plan has not yet put to use.
+// Takes a fraction of a second, and memory that the plan has not yet put to use.
 Forecast forecast(const Checkpoint& checkpoint, const Model& model, const Placement& placement);
-double measure_memory(const Placement& placement);
 
 }  // namespace sluice

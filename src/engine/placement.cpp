@@ -61,12 +61,15 @@ uint64_t program_bytes(const Model& model, int threads) {
   return std::max(so_far, resident_bytes()) + to_come;
 }
 
+// A token of the context also has its id, log-probability and text on their way to the output.
+constexpr uint64_t output_bytes_per_token = 128;
+
 Placement place_on_cpu(const Model& model, const LoadOptions& options, const Budget& budget) {
   const int threads = options.threads.value_or(usable_cores());
   std::unique_ptr<Backend> backend = cpu::open_backend(options.isa.value_or(cpu::usable_isas().front()), threads);
   const auto scratch_bytes = [&](int chunk, int context) {
-    // A token of the context also has its id, log-probability and text on their way to the output.
-    return Executor::scratch_bytes(model, *backend, {chunk, options.sequences, context}) + uint64_t{128} * context;
+    return Executor::scratch_bytes(model, *backend, {chunk, options.sequences, context}) +
+           output_bytes_per_token * context;
   };
   Plan plan = make_plan({.program_bytes = program_bytes(model, threads),
                          .weight_bytes = model.size().dense_bytes,
@@ -76,8 +79,8 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
                          .sequences = options.sequences,
                          .scratch_bytes = scratch_bytes},
                         budget);
-  plan.shared_bytes -= std::min(plan.shared_bytes, uint64_t{128} * plan.context);
-  return {std::move(backend), plan, budget.bytes, options.sequences};
+  plan.shared_bytes -= std::min(plan.shared_bytes, output_bytes_per_token * plan.context);
+  return {std::move(backend), plan, options.sequences};
 }
 
 uint64_t placed_bytes(const Model& model, const cuda::CudaBackend& backend) {
@@ -117,7 +120,7 @@ Placement place_on_gpu(const Model& model, const LoadOptions& options, int index
         fmt::format("the GPU's driver and this model need {} of host memory, but {} {}. Give it {}M.",
                     format_size(host_bytes), host.source, format_size(host.bytes), ceil_div(host_bytes, mib));
   }
-  return {std::move(backend), plan, host.bytes, options.sequences};
+  return {std::move(backend), plan, options.sequences};
 }
 
 // The driver takes host memory and never gives it back, so a small budget does not risk loading it.

@@ -12,7 +12,6 @@ namespace sluice {
 struct Placement {
   std::unique_ptr<Backend> backend;
   Plan plan;  // of the back end's memory; check its `refusal`
-  uint64_t host_budget_bytes = 0;
   int sequences = 1;
 };
 
