@@ -19,7 +19,7 @@ set(SLUICE_SANITIZE "" CACHE STRING "The value of -fsanitize=, or empty for none
 include(cmake/Layers.cmake)
 
 # In dependency order: a layer includes only those before it.
-foreach(layer base format text backend cpu cuda experts model engine hub app)
+foreach(layer base format text backend cpu cuda experts model engine hub server app)
   add_subdirectory(src/${layer})
 endforeach()
 

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <charconv>
-#include <random>
 
 #include <nlohmann/json.hpp>
 
@@ -27,14 +26,7 @@ struct RunFlags {
   std::optional<std::string> system;
   bool raw = false;
   std::optional<int> max_tokens;
-  std::optional<int> top_k;
-  std::optional<float> temperature;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repetition_penalty;
-  std::optional<float> frequency_penalty;
-  std::optional<float> presence_penalty;
-  std::optional<uint64_t> seed;
+  SamplingWishes sampling;
   std::vector<std::string> stop_strings;
   std::vector<std::string> logit_biases;
 };
@@ -53,19 +45,9 @@ std::pair<int32_t, float> parse_logit_bias(const std::string& text) {
 }
 
 TurnOptions turn_options(const RunFlags& flags, const Metadata& config) {
-  SamplingOptions sampling = SamplingOptions::of_model(config);
-  // Asking for a filter is asking to sample, even from a model whose default is not to.
-  const bool filtered = flags.top_k || flags.top_p || flags.min_p;
-  sampling.temperature = flags.temperature.value_or(filtered && sampling.temperature == 0 ? 1 : sampling.temperature);
-  sampling.top_k = flags.top_k.value_or(sampling.top_k);
-  sampling.top_p = flags.top_p.value_or(sampling.top_p);
-  sampling.min_p = flags.min_p.value_or(sampling.min_p);
-  sampling.repetition_penalty = flags.repetition_penalty.value_or(sampling.repetition_penalty);
-  sampling.frequency_penalty = flags.frequency_penalty.value_or(0);
-  sampling.presence_penalty = flags.presence_penalty.value_or(0);
-  sampling.seed = flags.seed ? *flags.seed : std::random_device()();
-  std::ranges::transform(flags.logit_biases, std::back_inserter(sampling.logit_bias), parse_logit_bias);
-  return {sampling, flags.max_tokens, flags.stop_strings, !flags.raw};
+  SamplingWishes wishes = flags.sampling;
+  std::ranges::transform(flags.logit_biases, std::back_inserter(wishes.logit_bias), parse_logit_bias);
+  return {wishes.over(SamplingOptions::of_model(config)), flags.max_tokens, flags.stop_strings, !flags.raw};
 }
 
 ChatTemplate find_template(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
@@ -153,17 +135,20 @@ void add_run_command(Command& program) {
   command.group("Sampling (defaults come from the model's own files)");
   command.option("--system", flags.system, "The system message");
   command.option("--max-tokens", flags.max_tokens, 1, INT32_MAX, "The longest answer (default: to the context's end)");
-  command.option("--temperature", flags.temperature, 0, 100, "0 always takes the likeliest token");
-  command.option("--top-k", flags.top_k, 0, INT32_MAX, "Draw from this many likeliest tokens; 0 for all");
-  command.option("--top-p", flags.top_p, 0, 1, "Draw from the likeliest tokens that add up to this probability");
-  command.option("--min-p", flags.min_p, 0, 1,
+  command.option("--temperature", flags.sampling.temperature, 0, 100, "0 always takes the likeliest token");
+  command.option("--top-k", flags.sampling.top_k, 0, INT32_MAX, "Draw from this many likeliest tokens; 0 for all");
+  command.option("--top-p", flags.sampling.top_p, 0, 1,
+                 "Draw from the likeliest tokens that add up to this probability");
+  command.option("--min-p", flags.sampling.min_p, 0, 1,
                  "Draw from tokens with at least this share of the best one's probability");
-  command.option("--repetition-penalty", flags.repetition_penalty, 0.01F, 100,
+  command.option("--repetition-penalty", flags.sampling.repetition_penalty, 0.01F, 100,
                  "Divides the logits of tokens already seen");
-  command.option("--frequency-penalty", flags.frequency_penalty, -2, 2, "Lowers a logit for each use in the answer");
-  command.option("--presence-penalty", flags.presence_penalty, -2, 2, "Lowers a logit once it is used in the answer");
+  command.option("--frequency-penalty", flags.sampling.frequency_penalty, -2, 2,
+                 "Lowers a logit for each use in the answer");
+  command.option("--presence-penalty", flags.sampling.presence_penalty, -2, 2,
+                 "Lowers a logit once it is used in the answer");
   command.option("--logit-bias", flags.logit_biases, "TOKEN=BIAS, added to that token id's logit; may be repeated");
-  command.option("--seed", flags.seed, "Makes sampling repeatable (default: random)");
+  command.option("--seed", flags.sampling.seed, "Makes sampling repeatable (default: random)");
   command.option("--stop", flags.stop_strings, "End the answer before this text; may be repeated");
   command.action([&flags] { run(flags); });
 }

@@ -16,8 +16,10 @@ struct Profile {
   int prompt_tokens = 0;
   int cached_tokens = 0;  // of the prompt's
   int completion_tokens = 0;
-  int forwards = 0;  // passes that produced a token
+  int forwards = 0;       // passes that produced a token
+  double mean_batch = 1;  // requests in the steps that it waited for, weighted by their time
   PhaseTimes phases;
+  PhaseTimes prefill_phases;  // the part of `phases` before the first token
   ExpertCounts experts;
 
   double wall_s() const { return prefill_s + decode_s; }

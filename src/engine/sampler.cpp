@@ -33,7 +33,35 @@ float largest(std::span<const float> values) {
   return std::ranges::max(peaks);
 }
 
+std::vector<Alternative> likeliest(std::span<const float> logits, int count, float partition) {
+  std::vector<Alternative> best;
+  for (int32_t token = 0; count > 0 && token < std::ssize(logits); ++token) {
+    const float logprob = logits[token] - partition;
+    if (std::ssize(best) < count || logprob > best.back().logprob) {
+      best.insert(std::ranges::upper_bound(best, logprob, std::greater(), &Alternative::logprob), {token, logprob});
+      best.resize(std::min<size_t>(best.size(), count));
+    }
+  }
+  return best;
+}
+
 }  // namespace
+
+SamplingOptions SamplingWishes::over(SamplingOptions defaults) const {
+  SamplingOptions options = std::move(defaults);
+  // Asking for a filter is asking to sample, even from a model whose default is not to.
+  const bool filtered = top_k || top_p || min_p;
+  options.temperature = temperature.value_or(filtered && options.temperature == 0 ? 1 : options.temperature);
+  options.top_k = top_k.value_or(options.top_k);
+  options.top_p = top_p.value_or(options.top_p);
+  options.min_p = min_p.value_or(options.min_p);
+  options.repetition_penalty = repetition_penalty.value_or(options.repetition_penalty);
+  options.frequency_penalty = frequency_penalty.value_or(0);
+  options.presence_penalty = presence_penalty.value_or(0);
+  options.seed = seed ? *seed : std::random_device()();
+  options.logit_bias = logit_bias;
+  return options;
+}
 
 SamplingOptions SamplingOptions::of_model(const Metadata& config) {
   const auto setting = [&](std::string_view key, double fallback, double least, double most) {
@@ -69,8 +97,16 @@ float log_partition(std::span<const float> logits) {
   return partition;
 }
 
+Choice score_token(std::span<const float> logits, int32_t token, int alternatives) {
+  const float partition = log_partition(logits);
+  return {token, logits[token] - partition, likeliest(logits, alternatives, partition)};
+}
+
 Sampler::Sampler(SamplingOptions options, int vocabulary, std::span<const int32_t> prompt)
-    : options_(std::move(options)), random_(options_.seed), uses_(vocabulary, -1) {
+    : options_(std::move(options)),
+      constraint_(options_.grammar ? options_.grammar->start() : nullptr),
+      random_(options_.seed),
+      uses_(vocabulary, -1) {
   for (const auto& [token, bias] : options_.logit_bias) {
     if (token < 0 || token >= vocabulary) {
       fail<UsageError>("a logit bias names token {}, but this model's tokens are 0 to {}.", token, vocabulary - 1);
@@ -165,11 +201,19 @@ int32_t Sampler::draw(std::span<const float> logits) {
 
 Choice Sampler::choose(std::span<float> logits) {
   const float partition = log_partition(logits);
+  Choice choice{.alternatives = likeliest(logits, options_.alternatives, partition)};
   adjust(logits);
-  const int32_t token = draw(logits);
-  remember(token, 1);
-  const auto original = std::ranges::find(originals_, token, &std::pair<int32_t, float>::first);
-  return {token, (original == originals_.end() ? logits[token] : original->second) - partition};
+  if (constraint_) {
+    constraint_->mask(logits);
+  }
+  choice.token = draw(logits);
+  if (constraint_) {
+    constraint_->accept(choice.token);
+  }
+  remember(choice.token, 1);
+  const auto original = std::ranges::find(originals_, choice.token, &std::pair<int32_t, float>::first);
+  choice.logprob = (original == originals_.end() ? logits[choice.token] : original->second) - partition;
+  return choice;
 }
 
 }  // namespace sluice

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <random>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "format/metadata.h"
+#include "text/grammar.h"
 
 namespace sluice {
 
@@ -22,15 +25,42 @@ struct SamplingOptions {
   float top_p = 1;
   float min_p = 0;
   uint64_t seed = 0;
+  std::shared_ptr<const Grammar> grammar;  // rules tokens out before any filter sees them
+  int alternatives = 0;                    // how many of the likeliest tokens each choice lists
 
   // What the model's own files ask for. A model that asks for nothing is decoded greedily, as transformers does.
   static SamplingOptions of_model(const Metadata& config);
 };
 
+// What a user has said about sampling.
+struct SamplingWishes {
+  std::vector<std::pair<int32_t, float>> logit_bias;
+  std::optional<float> repetition_penalty;
+  std::optional<float> frequency_penalty;
+  std::optional<float> presence_penalty;
+  std::optional<float> temperature;
+  std::optional<int> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<uint64_t> seed;  // random if none
+
+  SamplingOptions over(SamplingOptions defaults) const;
+};
+
+// Log-probabilities are the model's own, from before any option changed them.
+struct Alternative {
+  int32_t token = 0;
+  float logprob = 0;
+};
+
 struct Choice {
   int32_t token = 0;
-  float logprob = 0;  // under the model's own distribution, before any option changed it
+  float logprob = 0;
+  std::vector<Alternative> alternatives;  // likeliest first
 };
+
+// What `logits` make of `token`.
+Choice score_token(std::span<const float> logits, int32_t token, int alternatives);
 
 // log(sum(exp(logits))): a logit less this is a log-probability. Fails where the logits are not numbers.
 float log_partition(std::span<const float> logits);
@@ -55,6 +85,7 @@ class Sampler {
   void keep_top_p();
 
   SamplingOptions options_;
+  std::unique_ptr<Constraint> constraint_;
   std::mt19937_64 random_;
   std::vector<int> uses_;      // [vocabulary]: in the answer; -1 for a token that is not in the prompt either
   std::vector<int32_t> seen_;  // those that are in either

@@ -1,0 +1,21 @@
+// The name of a run of tokens from a sequence's start: a hash of its last page, chained to that of the pages before.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <span>
+
+namespace sluice {
+
+// All zero for no tokens.
+struct PrefixKey {
+  uint64_t high = 0;
+  uint64_t low = 0;
+
+  auto operator<=>(const PrefixKey&) const = default;
+
+  // The key of this prefix followed by `page`, which is a page of tokens or the start of one.
+  PrefixKey then(std::span<const int32_t> page) const;
+};
+
+}  // namespace sluice

@@ -1,0 +1,68 @@
+// The prefix cache's tier on disk: pages of attention memory that outlive the process.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/function_ref.h"
+#include "engine/prefix_key.h"
+
+namespace sluice {
+
+class Checkpoint;
+
+// Differs wherever stored pages could: with the weights, the settings, and the back end that laid them out.
+PrefixKey identify_model(const Checkpoint& checkpoint, std::string_view page_layout);
+
+struct PrefixStoreOptions {
+  std::filesystem::path folder;  // shared by all models
+  uint64_t limit_bytes = 0;      // for the whole folder
+  PrefixKey model;
+  uint64_t page_bytes = 0;
+};
+
+struct StoredPage {
+  PrefixKey parent;
+  PrefixKey key;
+  int matching_tokens = 0;
+};
+
+// One thread drives it, and its own thread writes behind that one. Only the constructor fails: a page that cannot be
+// written is left out, and one that cannot be read is dropped, each kind with one note.
+class PrefixStore {
+ public:
+  // The most memory that it takes, for buffers and its index.
+  static uint64_t memory_bytes(uint64_t page_bytes, uint64_t limit_bytes);
+
+  explicit PrefixStore(const PrefixStoreOptions& options);
+  // Finishes the writes under way.
+  ~PrefixStore();
+
+  // The page after `parent` that shares the longest start with `tokens`, which are a page's worth at most. Pages that
+  // are still being written count.
+  std::optional<StoredPage> find(const PrefixKey& parent, std::span<const int32_t> tokens);
+  // Shows `take` the page's bytes once their checksum has held. False, and the entry is gone, where it has not.
+  bool load(const StoredPage& page, FunctionRef<void(std::span<const std::byte>)> take);
+
+  // Whether `save` would return without waiting for the disk.
+  bool is_ready() const;
+  // Has `fill` copy the page into a buffer, and writes that in the background; does neither if the page is stored
+  // already. A stored page after the same parent whose tokens are only a start of these is removed.
+  void save(const PrefixKey& parent, std::span<const int32_t> tokens, FunctionRef<void(std::span<std::byte>)> fill);
+  // Marks a sequence's pages, first to last, as just used. Eviction takes the least recently used, and never a page
+  // before one that follows it, which would be useless without it.
+  void touch(std::span<const PrefixKey> keys);
+
+  uint64_t stored_bytes() const;
+
+ private:
+  class Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,1 @@
+sluice_layer(server USES sluice_engine)

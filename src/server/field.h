@@ -1,0 +1,46 @@
+// A place in a request's JSON, read with checks whose errors name it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+
+namespace sluice::server {
+
+// A view: the JSON must outlive it. Null counts as absent. A value of the wrong kind fails with Fault::bad_request.
+class Field {
+ public:
+  explicit Field(const Json& body);
+
+  // Of an object, or of an absent field, all of whose members are absent.
+  Field operator[](std::string_view key) const;
+  // Of a list; none where it is absent.
+  std::vector<Field> items() const;
+
+  explicit operator bool() const { return value_ != nullptr; }
+  // Fails where it is absent.
+  const Field& required() const;
+  const Json& json() const;
+  bool is_text() const;
+  bool is_list() const;
+
+  std::optional<std::string> text() const;
+  std::optional<bool> flag() const;
+  std::optional<int64_t> integer(int64_t least, int64_t most) const;
+  std::optional<double> number(double least, double most) const;
+
+  // Fails with "`PATH` " and then `complaint`, such as "must be a string."
+  [[noreturn]] void refuse(std::string_view complaint) const;
+
+ private:
+  Field(const Json* value, std::string path);
+
+  const Json* value_;
+  std::string path_;
+};
+
+}  // namespace sluice::server
