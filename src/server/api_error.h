@@ -2,8 +2,10 @@
 #pragma once
 
 #include <exception>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -19,6 +21,7 @@ enum class Fault {
   wrong_method,      // 405
   timed_out,         // 408
   body_too_large,    // 413
+  encoded_body,      // 415
   queue_full,        // 429
   header_too_large,  // 431
   internal,          // 500
@@ -31,12 +34,15 @@ Protocol protocol_of(std::string_view path);
 
 class ApiError : public Error {
  public:
+  // A long message loses its middle, so that none quotes much of a request.
   ApiError(Fault fault, const std::string& message, std::string field = {});
   // An ApiError stays as it is, a ChatRequestError or a UsageError is a bad request, and all else is internal.
   static ApiError from(const std::exception& error);
 
   Fault fault() const { return fault_; }
   int status() const;
+  // Where the same request may well succeed later.
+  std::optional<int> retry_after_s() const;
   // The whole body, such as {"error": {...}}.
   Json to_json(Protocol protocol) const;
 
@@ -44,5 +50,10 @@ class ApiError : public Error {
   Fault fault_;
   std::string field_;  // of the request, as "messages[2].content"; or empty
 };
+
+template <class... Args>
+[[noreturn]] void fail_request(Fault fault, fmt::format_string<Args...> message, Args&&... args) {
+  throw ApiError(fault, fmt::format(message, std::forward<Args>(args)...));
+}
 
 }  // namespace sluice::server
