@@ -11,6 +11,8 @@
 
 namespace sluice::server {
 
+inline constexpr size_t list_limit = 65536;  // items, in any list but one of token ids
+
 // A view: the JSON must outlive it. Null counts as absent. A value of the wrong kind fails with Fault::bad_request.
 class Field {
  public:
@@ -19,7 +21,7 @@ class Field {
   // Of an object, or of an absent field, all of whose members are absent.
   Field operator[](std::string_view key) const;
   // Of a list; none where it is absent.
-  std::vector<Field> items() const;
+  std::vector<Field> items(size_t most = list_limit) const;
 
   explicit operator bool() const { return value_ != nullptr; }
   // Fails where it is absent.
@@ -27,6 +29,8 @@ class Field {
   const Json& json() const;
   bool is_text() const;
   bool is_list() const;
+  // Fails unless it is an object; an absent one is empty.
+  Json object() const;
 
   std::optional<std::string> text() const;
   std::optional<bool> flag() const;
