@@ -46,6 +46,8 @@ class ChatCodec {
 
   // The tokenizer must outlive it.
   ChatCodec(std::optional<ChatTemplate> chat_template, const Tokenizer& tokenizer);
+  // With the model's own template. Where that is absent or cannot be read, only chats fail, and say why.
+  ChatCodec(const Checkpoint& checkpoint, const Tokenizer& tokenizer);
   ~ChatCodec();
 
   bool can_chat() const;

@@ -64,7 +64,7 @@ std::string TextStream::finish() {
 
 // Adds valid `text` to what is held, and gives up all that can no longer be part of a stop string.
 std::string TextStream::release(std::string_view text) {
-  if (stopped_ || text.empty()) {
+  if (stopped() || text.empty()) {
     return {};
   }
   size_t withheld_bytes = 0;
@@ -78,7 +78,7 @@ std::string TextStream::release(std::string_view text) {
       stop_bytes = std::max(stop_bytes, matcher.complete() ? matcher.matched_bytes() : 0);
     }
     if (stop_bytes > 0) {
-      stopped_ = true;
+      stop_string_ = held_.substr(held_.size() - stop_bytes);
       held_.resize(held_.size() - stop_bytes);
       return std::exchange(held_, {});
     }

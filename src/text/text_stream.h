@@ -16,7 +16,9 @@ class TextStream {
   // What may be sent now: always valid UTF-8, with U+FFFD for invalid bytes. An unfinished character and a possible
   // start of a stop string are held back. The text ends where the first stop string to be completed begins.
   std::string push(std::string_view bytes);
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !stop_string_.empty(); }
+  // The one that ended the text; empty while none has.
+  const std::string& stop_string() const { return stop_string_; }
   // What was held back, now that no more will come.
   std::string finish();
 
@@ -42,7 +44,7 @@ class TextStream {
   std::vector<StopMatcher> matchers_;
   std::string unfinished_;  // the first bytes of a character
   std::string held_;        // whole characters that may start a stop string
-  bool stopped_ = false;
+  std::string stop_string_;
 };
 
 }  // namespace sluice
