@@ -44,7 +44,7 @@ class PrefixStore {
   ~PrefixStore();
 
   // The page after `parent` that shares the longest start with `tokens`, which are a page's worth at most. Pages that
-  // are still being written count.
+  // are still being written count. Of those that part from `tokens` midway, only the eight latest used are compared.
   std::optional<StoredPage> find(const PrefixKey& parent, std::span<const int32_t> tokens);
   // Shows `take` the page's bytes once their checksum has held. False, and the entry is gone, where it has not.
   bool load(const StoredPage& page, FunctionRef<void(std::span<const std::byte>)> take);
@@ -52,7 +52,8 @@ class PrefixStore {
   // Whether `save` would return without waiting for the disk.
   bool is_ready() const;
   // Has `fill` copy the page into a buffer, and writes that in the background; does neither if the page is stored
-  // already. A stored page after the same parent whose tokens are only a start of these is removed.
+  // already. A stored page after the same parent whose tokens are only a start of these is removed. Save a
+  // sequence first to last: a full store takes no page whose parent it lacks.
   void save(const PrefixKey& parent, std::span<const int32_t> tokens, FunctionRef<void(std::span<std::byte>)> fill);
   // Marks a sequence's pages, first to last, as just used. Eviction takes the least recently used, and never a page
   // before one that follows it, which would be useless without it.

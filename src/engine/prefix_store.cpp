@@ -1,0 +1,167 @@
+#include "engine/prefix_store.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "base/log.h"
+#include "base/pages.h"
+#include "engine/store/writer.h"
+
+namespace sluice {
+namespace {
+
+using store::block_bytes;
+using store::entry_bytes;
+using store::EntryName;
+using store::Index;
+
+// A page that parts from a prompt midway is known only by its header, and each header costs a read.
+constexpr size_t compared_siblings = 8;
+constexpr size_t remembered_headers = 256;
+constexpr uint64_t bytes_per_header = 384;
+
+}  // namespace
+
+class PrefixStore::Parts {
+ public:
+  explicit Parts(const PrefixStoreOptions& options)
+      : model(options.model),
+        page_bytes(options.page_bytes),
+        folder(options.folder, model),
+        buffer(entry_bytes(page_bytes)),
+        writer(folder, entry_bytes(page_bytes), options.limit_bytes) {}
+
+  // The stored pages whose tokens are a start of these, or all of them, longest first. Their names tell, unread.
+  std::vector<StoredPage> starts_of(const PrefixKey& parent, std::span<const int32_t> tokens) const {
+    std::vector<StoredPage> starts;
+    for (size_t count = tokens.size(); count > 0; --count) {
+      const PrefixKey key = parent.then(tokens.first(count));
+      if (writer.ask([&](const Index& index) { return index.contains({model, parent, key}); })) {
+        starts.push_back({parent, key, static_cast<int>(count)});
+      }
+    }
+    return starts;
+  }
+
+  // Empty where the header is damaged.
+  std::span<const int32_t> tokens_of(const EntryName& name) {
+    if (const auto known = headers.find(name.key); known != headers.end()) {
+      return known->second;
+    }
+    const std::span<const std::byte> block = read(name, block_bytes);
+    if (const auto tokens = store::read_tokens(block, name, page_bytes)) {
+      return remember(name.key, *tokens);
+    }
+    drop(name);
+    return {};
+  }
+
+  std::span<const int32_t> remember(const PrefixKey& key, std::span<const int32_t> tokens) {
+    if (headers.size() >= remembered_headers) {
+      headers.clear();
+    }
+    return headers[key] = {tokens.begin(), tokens.end()};
+  }
+
+  // The first `bytes` of an entry, or none.
+  std::span<const std::byte> read(const EntryName& name, uint64_t bytes) {
+    writer.wait_until_written(name);
+    read_error = folder.read(name, entry_bytes(page_bytes), {buffer.data(), bytes});
+    return {buffer.data(), read_error == 0 ? bytes : 0};
+  }
+
+  // After a read that was of no use. A missing file is no damage: the user cleared it, or another server evicted it.
+  void drop(const EntryName& name) {
+    writer.remove(name);
+    if (read_error != ENOENT && !std::exchange(has_noted_damage, true)) {
+      note("a page in {} is damaged or of another format, so it is computed again. If that recurs, check the disk.",
+           folder.path().string());
+    }
+  }
+
+  const PrefixKey model;
+  const uint64_t page_bytes;
+  const store::Folder folder;
+  const Pages buffer;
+  store::Writer writer;
+  std::map<PrefixKey, std::vector<int32_t>> headers;  // never stale, since a key is a hash of its tokens
+  int read_error = 0;
+  bool has_noted_damage = false;
+};
+
+uint64_t PrefixStore::memory_bytes(uint64_t page_bytes, uint64_t limit_bytes) {
+  return entry_bytes(page_bytes) + remembered_headers * bytes_per_header +
+         store::Writer::memory_bytes(entry_bytes(page_bytes), limit_bytes);
+}
+
+PrefixStore::PrefixStore(const PrefixStoreOptions& options) : parts_(std::make_unique<Parts>(options)) {}
+
+PrefixStore::~PrefixStore() = default;
+
+std::optional<StoredPage> PrefixStore::find(const PrefixKey& parent, std::span<const int32_t> tokens) {
+  const std::vector<EntryName> siblings = parts_->writer.ask(
+      [&](const Index& index) { return index.latest_after(parts_->model, parent, compared_siblings); });
+  if (siblings.empty()) {
+    return std::nullopt;
+  }
+  const std::vector<StoredPage> starts = parts_->starts_of(parent, tokens);
+  StoredPage best = starts.empty() ? StoredPage{} : starts.front();
+  for (const EntryName& sibling : siblings) {
+    if (best.matching_tokens == std::ssize(tokens)) {
+      break;
+    }
+    const auto matching = std::ranges::mismatch(tokens, parts_->tokens_of(sibling)).in1 - tokens.begin();
+    if (matching > best.matching_tokens) {
+      best = {parent, sibling.key, static_cast<int>(matching)};
+    }
+  }
+  return best.matching_tokens > 0 ? std::optional(best) : std::nullopt;
+}
+
+bool PrefixStore::load(const StoredPage& page, FunctionRef<void(std::span<const std::byte>)> take) {
+  const EntryName name{parts_->model, page.parent, page.key};
+  const std::span<const std::byte> entry = parts_->read(name, entry_bytes(parts_->page_bytes));
+  if (!store::is_sound(entry, name, parts_->page_bytes)) {
+    parts_->drop(name);
+    return false;
+  }
+  take(entry.subspan(block_bytes, parts_->page_bytes));
+  return true;
+}
+
+bool PrefixStore::is_ready() const { return parts_->writer.has_buffer(); }
+
+void PrefixStore::save(const PrefixKey& parent, std::span<const int32_t> tokens,
+                       FunctionRef<void(std::span<std::byte>)> fill) {
+  const EntryName name{parts_->model, parent, parent.then(tokens)};
+  if (tokens.empty() || !parts_->writer.wants(name)) {
+    return;
+  }
+  std::vector<EntryName> replaced;
+  for (const StoredPage& start : parts_->starts_of(parent, tokens.first(tokens.size() - 1))) {
+    replaced.push_back({name.model, parent, start.key});
+  }
+  parts_->writer.add(name, replaced, [&](std::span<std::byte> entry) {
+    store::write_header(entry, name, parts_->page_bytes, tokens);
+    fill(entry.subspan(block_bytes, parts_->page_bytes));
+  });
+  parts_->remember(name.key, tokens);
+}
+
+void PrefixStore::touch(std::span<const PrefixKey> keys) {
+  std::vector<EntryName> chain;
+  chain.reserve(keys.size());
+  for (const PrefixKey& key : keys) {
+    chain.push_back({parts_->model, chain.empty() ? PrefixKey{} : chain.back().key, key});
+  }
+  parts_->writer.use(chain);
+}
+
+uint64_t PrefixStore::stored_bytes() const {
+  return parts_->writer.ask([](const Index& index) { return index.stored_bytes(); });
+}
+
+}  // namespace sluice
