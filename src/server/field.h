@@ -33,6 +33,7 @@ class Field {
   Json object() const;
 
   std::optional<std::string> text() const;
+  std::string required_text() const { return required().text().value_or(""); }
   std::optional<bool> flag() const;
   std::optional<int64_t> integer(int64_t least, int64_t most) const;
   std::optional<double> number(double least, double most) const;

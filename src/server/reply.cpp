@@ -5,6 +5,15 @@
 
 namespace sluice::server {
 
+Json Segment::arguments() const {
+  try {
+    Json parsed = parse_json(text, "a call's arguments");
+    return parsed.is_object() ? parsed : Json::object();
+  } catch (const Error&) {
+    return Json::object();
+  }
+}
+
 std::string Answer::text(Segment::Kind kind) const {
   std::string joined;
   for (const Segment& segment : segments) {

@@ -52,9 +52,13 @@ struct Segment {
   enum class Kind { content, reasoning, call };
 
   Kind kind = Kind::content;
-  std::string text;  // of a call, its arguments; cut short only where the answer ends by length
-  std::string name;  // of the tool
-  std::string id;    // of the call: nine letters and digits, a form that every chat template accepts
+  std::string text;       // of a call, its arguments; cut short only where the answer ends by length
+  std::string name;       // of the tool
+  std::string id;         // of the call: nine letters and digits, a form that every chat template accepts
+  size_t scores_end = 0;  // how many of Answer::scores had come with its last piece
+
+  // Of a call; an empty object where they are cut short.
+  Json arguments() const;
 };
 
 struct Answer {
