@@ -3,16 +3,16 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_tree.h"
 
 namespace sluice {
 namespace {
 
-// Rewrites Python's words for non-finite numbers, and bounds the nesting before anything recurses on it.
-std::string make_strict(std::string_view text, std::string_view source) {
+// Rewrites Python's words for non-finite numbers.
+std::string make_strict(std::string_view text) {
   std::string strict;
   strict.reserve(text.size());
   bool in_string = false;
-  int depth = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     if (in_string) {
@@ -30,10 +30,6 @@ std::string make_strict(std::string_view text, std::string_view source) {
     } else {
       strict += letter;
       in_string = letter == '"';
-      depth += static_cast<int>(letter == '[' || letter == '{') - static_cast<int>(letter == ']' || letter == '}');
-      if (depth > json_depth_limit) {
-        fail("{} nests deeper than the limit of {} levels. Flatten it.", source, json_depth_limit);
-      }
     }
   }
   return strict;
@@ -45,13 +41,7 @@ Json parse_json(std::string_view text, std::string_view source) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     fail("{} is saved as UTF-16. Save it as UTF-8.", source);
   }
-  try {
-    return Json::parse(make_strict(text, source));
-  } catch (const Json::exception& error) {
-    // Past the library's "[json.exception.parse_error.101] ", and short of an echo of a whole long token.
-    const std::string_view reason = error.what();
-    fail("{} is not valid JSON ({}). Correct it, or fetch it again.", source, reason.substr(reason.find(' ') + 1, 200));
-  }
+  return build_json(make_strict(text), source, "Correct it, or fetch it again.");
 }
 
 std::string format_json(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }

@@ -1,0 +1,34 @@
+// The memory that requests may take, and the gates that hold them to it.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/sizes.h"
+#include "server/http/memory_gate.h"
+
+namespace sluice::server {
+
+// A body up to this size is part of what every connection may have, and never waits behind a larger one.
+inline constexpr uint64_t small_body_bytes = 16 * kib;
+
+// Shares are taken in the order of these functions, so no two requests can wait for each other.
+class RequestMemory {
+ public:
+  static uint64_t total_bytes(uint64_t body_limit_bytes, int connections);
+
+  explicit RequestMemory(uint64_t body_limit_bytes);
+
+  // For holding a body that is not small.
+  MemoryGate::Share for_body(uint64_t bytes);
+  // For parsing, rendering and tokenizing it. Fails with Fault::body_too_large where it has too many values.
+  MemoryGate::Share for_work(std::string_view body);
+
+ private:
+  uint64_t value_limit_;
+  MemoryGate bodies_;
+  MemoryGate small_work_;
+  MemoryGate large_work_;
+};
+
+}  // namespace sluice::server
