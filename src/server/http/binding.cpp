@@ -25,16 +25,19 @@ std::vector<Address> resolve(const std::string& host) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &first); error != 0) {
-    fail("cannot find the host '{}': {}. Give --host an address of this machine with no port, such as 127.0.0.1, or "
-         "0.0.0.0 for all.",
-         host, gai_strerror(error));
+    fail(
+        "cannot find the host '{}': {}. Give --host an address of this machine with no port, such as 127.0.0.1, or "
+        "0.0.0.0 for all.",
+        host, gai_strerror(error));
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(first, freeaddrinfo);
   std::vector<Address> addresses;
   for (const addrinfo* entry = first; entry != nullptr; entry = entry->ai_next) {
     Address address{};
     std::memcpy(&address, entry->ai_addr, entry->ai_addrlen);
-    const auto is_same = [&](const Address& other) { return std::memcmp(&other.v6, &address.v6, sizeof other.v6) == 0; };
+    const auto is_same = [&](const Address& other) {
+      return std::memcmp(&other.v6, &address.v6, sizeof other.v6) == 0;
+    };
     if (std::ranges::none_of(addresses, is_same)) {
       addresses.push_back(address);
     }

@@ -36,7 +36,8 @@ class Exchange {
   // False once the client has gone, or has read nothing for the idle time.
   virtual bool write(std::string_view bytes) = 0;
 
-  // `hear` is called once, on another thread, as soon as the client hangs up, and never after the handler has returned.
+  // `hear` is called once, on another thread, as soon as the client hangs up. That may be while the handler is
+  // returning, so it must share ownership of what it touches.
   virtual void on_hangup(std::function<void()> hear) = 0;
 };
 

@@ -61,7 +61,8 @@ std::string_view quotable(std::string_view text, std::string_view stand_in) {
 std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view scheme = "bearer ";
   const size_t start = authorization.find_first_not_of(' ', scheme.size());
-  const bool is_bearer = start != std::string_view::npos && lower_case(authorization.substr(0, scheme.size())) == scheme;
+  const bool is_bearer =
+      start != std::string_view::npos && lower_case(authorization.substr(0, scheme.size())) == scheme;
   return is_bearer ? authorization.substr(start) : "";
 }
 
@@ -163,7 +164,8 @@ Headers Guard::cors_headers(const RequestHead& head) const {
 
 std::optional<std::string> Guard::allowance(std::string_view origin) const {
   const std::string plain = plain_origin(origin);
-  const auto found = std::ranges::find_if(origins_, [&](const auto& entry) { return entry == plain || entry == anyone; });
+  const auto found =
+      std::ranges::find_if(origins_, [&](const auto& entry) { return entry == plain || entry == anyone; });
   return found != origins_.end() && is_origin(plain) ? std::optional(*found) : std::nullopt;
 }
 

@@ -58,7 +58,8 @@ Json parse_json_body(std::string text) {
   }
   // The library would take the first for the end of the text.
   if (text.find('\0') != std::string::npos) {
-    fail_request(Fault::bad_request, "The body holds zero bytes, as UTF-16 and compressed data do. Send JSON in UTF-8.");
+    fail_request(Fault::bad_request,
+                 "The body holds zero bytes, as UTF-16 and compressed data do. Send JSON in UTF-8.");
   }
   replace_lone_surrogates(text);
   Json body;

@@ -46,7 +46,8 @@ MemoryGate::Share RequestMemory::for_work(std::string_view body) {
   const uint64_t values = count_json_values(body);
   if (values > value_limit_) {
     fail_request(Fault::body_too_large,
-                 "The body holds more than the limit of {} JSON values. Send fewer, or raise --max-body.", value_limit_);
+                 "The body holds more than the limit of {} JSON values. Send fewer, or raise --max-body.",
+                 value_limit_);
   }
   const uint64_t bytes = work_bytes(body.size(), values);
   return {bytes <= work_bytes(small_body_bytes, 0) ? small_work_ : large_work_, bytes};

@@ -1,11 +1,10 @@
 #include "server/http/request_reader.h"
 
 #include <algorithm>
-#include <cstring>
-#include <limits>
-
 #include <boost/beast/http/buffer_body.hpp>
 #include <boost/beast/http/parser.hpp>
+#include <cstring>
+#include <limits>
 
 #include "server/api_error.h"
 
@@ -71,7 +70,8 @@ void RequestReader::read_head(RequestHead& head, Clock::time_point deadline) {
   message.target("/");
   if (const auto coding = head.header("transfer-encoding"); coding && lower_case(*coding) != "chunked") {
     parser_.reset();  // where this request ends is unknown
-    fail_request(Fault::bad_request, "The only Transfer-Encoding that this server reads is chunked. Use that, or none.");
+    fail_request(Fault::bad_request,
+                 "The only Transfer-Encoding that this server reads is chunked. Use that, or none.");
   }
 }
 
