@@ -1,0 +1,19 @@
+// Reads the conversation, the tools and the answer's form from a chat completion's request.
+#pragma once
+
+#include <optional>
+
+#include "server/field.h"
+#include "text/chat_codec.h"
+
+namespace sluice::server {
+
+Chat read_openai_chat(const Field& body);
+
+// Whether it has `functions`, which came before `tools` and are answered in a form of their own.
+bool uses_legacy_functions(const Field& body);
+
+// The schema that `response_format` asks for, if any.
+std::optional<Json> read_response_format(const Field& format);
+
+}  // namespace sluice::server

@@ -1,0 +1,31 @@
+// GET /v1/models and /v1/models/{id}.
+#include "server/routes.h"
+#include "server/service.h"
+
+namespace sluice::server {
+namespace {
+
+Json model_json(const ModelCard& card) {
+  return {{"id", card.name},
+          {"object", "model"},
+          {"created", card.loaded_at},
+          {"owned_by", "sluice"},
+          {"context_length", card.context},
+          {"architecture", card.architecture},
+          {"device", card.device}};
+}
+
+Json list_json(const Service& service) {
+  return {{"object", "list"}, {"data", Json::array({model_json(service.card())})}, {"models", Json::array()}};
+}
+
+}  // namespace
+
+void add_models_routes(Routes& routes, const Service& service) {
+  routes.push_back({"GET", "/v1/models", [&service](Exchange& exchange) { exchange.reply(list_json(service)); }});
+  // A request may call the model by any name, so every name finds it.
+  routes.push_back(
+      {"GET", "/v1/models/*", [&service](Exchange& exchange) { exchange.reply(model_json(service.card())); }});
+}
+
+}  // namespace sluice::server
