@@ -3,24 +3,25 @@
 #include <fstream>
 #include <iostream>
 #include <map>
-#include <numeric>
 #include <sstream>
 #include <vector>
 
 #include "base/error.h"
 #include "experts/eviction_policy.h"
+#include "experts/replayed_cache.h"
 
 namespace sluice {
 namespace {
 
 // The experts that one layer needs for one token. All are cached together, as leases are.
 struct Demand {
+  int layer = 0;
   std::vector<int> experts;  // numbered across all layers
   bool starts_token = false;
 };
 
 struct Trace {
-  std::vector<uint64_t> expert_bytes;  // [all experts]
+  std::vector<ReplayedLayer> layers;
   std::vector<Demand> demands;
   int tokens = 0;
 };
@@ -35,16 +36,18 @@ Trace read_trace(const std::string& path, int layer_experts) {
   Trace trace;
   std::istringstream sizes(line);
   for (uint64_t bytes = 0; sizes >> bytes;) {
-    trace.expert_bytes.insert(trace.expert_bytes.end(), layer_experts, bytes);
+    trace.layers.push_back({layer_experts, bytes});
   }
   for (bool starts_token = true; std::getline(file, line); starts_token = line.empty()) {
     std::istringstream numbers(line);
     if (int layer = 0; numbers >> layer) {
-      Demand& demand = trace.demands.emplace_back(Demand{{}, starts_token});
+      if (layer < 0 || layer >= std::ssize(trace.layers)) {
+        fail("{} names layer {}, which its first line gives no size for.", path, layer);
+      }
+      Demand& demand = trace.demands.emplace_back(Demand{layer, {}, starts_token});
       trace.tokens += starts_token ? 1 : 0;
       for (int index = 0; numbers >> index;) {
-        if (index < 0 || index >= layer_experts || layer < 0 ||
-            layer >= std::ssize(trace.expert_bytes) / layer_experts) {
+        if (index < 0 || index >= layer_experts) {
           fail("{} names expert {} of layer {}, which does not exist. Check --experts.", path, index, layer);
         }
         demand.experts.push_back(layer * layer_experts + index);
@@ -54,14 +57,14 @@ Trace read_trace(const std::string& path, int layer_experts) {
   return trace;
 }
 
-// Each policy is told of every demand before it is served, and says which of two experts to evict sooner.
+// Each policy is told of every demand before it is served, and gives the lowest heat to the expert to evict.
 struct LeastRecentlyUsed {
   void see(const Demand& demand) {
     for (const int expert : demand.experts) {
       last_use[expert] = ++clock;
     }
   }
-  bool sooner(int a, int b) const { return last_use[a] < last_use[b]; }
+  uint64_t heat(int expert) const { return last_use[expert]; }
 
   std::vector<uint64_t> last_use;
   uint64_t clock = 0;
@@ -76,13 +79,13 @@ struct Decayed {
       policy.record(expert);
     }
   }
-  bool sooner(int a, int b) const { return policy.heat(a) < policy.heat(b); }
+  float heat(int expert) const { return policy.heat(expert); }
 
   EvictionPolicy policy;
 };
 
 struct Belady {
-  explicit Belady(const Trace& trace) : uses(trace.expert_bytes.size(), {SIZE_MAX}) {
+  Belady(const Trace& trace, size_t experts) : uses(experts, {SIZE_MAX}) {
     for (size_t index = trace.demands.size(); index-- > 0;) {
       for (const int expert : trace.demands[index].experts) {
         uses[expert].push_back(index);
@@ -94,7 +97,7 @@ struct Belady {
       uses[expert].pop_back();
     }
   }
-  bool sooner(int a, int b) const { return uses[a].back() > uses[b].back(); }
+  size_t heat(int expert) const { return SIZE_MAX - uses[expert].back(); }
 
   std::vector<std::vector<size_t>> uses;  // [experts]: the demands to come, the next one last
 };
@@ -102,33 +105,19 @@ struct Belady {
 // From a cold start.
 template <class Policy>
 std::string replay(const Trace& trace, uint64_t capacity_bytes, Policy policy) {
-  std::vector<int> cached;
-  uint64_t cached_bytes = 0;
+  ReplayedCache cache(trace.layers, capacity_bytes, policy);
   double uses = 0;
   double misses = 0;
   double missed_bytes = 0;
   for (const Demand& demand : trace.demands) {
     policy.see(demand);
-    // This demand's experts go to the front, where the search for a victim does not look.
-    auto pinned =
-        std::ranges::partition(cached, [&](int expert) { return std::ranges::count(demand.experts, expert) > 0; })
-            .begin() -
-        cached.begin();
-    for (const int expert : demand.experts) {
-      ++uses;
-      if (std::count(cached.begin(), cached.begin() + pinned, expert) == 0) {
-        ++misses;
-        missed_bytes += trace.expert_bytes[expert];
-        cached_bytes += trace.expert_bytes[expert];
-        cached.insert(cached.begin() + pinned++, expert);
-      }
+    if (demand.starts_token) {
+      cache.begin_step();
     }
-    while (cached_bytes > capacity_bytes && pinned < std::ssize(cached)) {
-      const auto victim =
-          std::min_element(cached.begin() + pinned, cached.end(), [&](int a, int b) { return policy.sooner(a, b); });
-      cached_bytes -= trace.expert_bytes[*victim];
-      cached.erase(victim);
-    }
+    const int missing = cache.serve(demand.layer, demand.experts);
+    uses += demand.experts.size();
+    misses += missing;
+    missed_bytes += missing * trace.layers[demand.layer].expert_bytes;
   }
   return fmt::format(R"({{"hit_rate": {:.4f}, "missed_bytes_per_token": {:.0f}}})", 1 - misses / uses,
                      missed_bytes / trace.tokens);
@@ -144,16 +133,19 @@ void report(const std::vector<std::string>& arguments) {
   }
   const auto layer_experts = static_cast<int>(flags["--experts"]);
   const Trace trace = read_trace(arguments[1], layer_experts);
-  const auto experts = static_cast<int>(trace.expert_bytes.size());
-  const double all_bytes = std::accumulate(trace.expert_bytes.begin(), trace.expert_bytes.end(), 0.0);
+  const size_t experts = trace.layers.size() * layer_experts;
+  double all_bytes = 0;
+  for (const ReplayedLayer& layer : trace.layers) {
+    all_bytes += layer.experts * layer.expert_bytes;
+  }
   const auto capacity_bytes = static_cast<uint64_t>(flags["--bytes"] + flags["--share"] * all_bytes);
-  const std::vector<int> layers(experts / layer_experts, layer_experts);
+  const std::vector<int> layers(trace.layers.size(), layer_experts);
   const EvictionSettings plain{.half_life_tokens = 32, .recent_share = 0, .wait_discount = 0};
   fmt::print("{{\"lru\": {}, \"decayed\": {}, \"ours\": {}, \"belady\": {}}}\n",
              replay(trace, capacity_bytes, LeastRecentlyUsed{std::vector<uint64_t>(experts)}),
              replay(trace, capacity_bytes, Decayed{EvictionPolicy(layers, plain)}),
              replay(trace, capacity_bytes, Decayed{EvictionPolicy(layers)}),
-             replay(trace, capacity_bytes, Belady(trace)));
+             replay(trace, capacity_bytes, Belady(trace, experts)));
 }
 
 }  // namespace

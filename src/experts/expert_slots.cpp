@@ -8,6 +8,12 @@ namespace sluice {
 // Enough to read two experts while two others are computed.
 int ExpertSlots::Arena::least_slots() const { return std::min(experts, 4); }
 
+int ExpertSlots::Arena::slots_within(uint64_t bytes, const CacheBounds& bounds) const {
+  const uint64_t spare_bytes = std::clamp(bytes, bounds.least_bytes, bounds.most_bytes) - bounds.least_bytes;
+  const uint64_t range_bytes = std::max<uint64_t>(bounds.most_bytes - bounds.least_bytes, 1);
+  return least_slots() + static_cast<int>((experts - least_slots()) * spare_bytes / range_bytes);
+}
+
 std::vector<ExpertSlots::Arena> ExpertSlots::count_arenas(const ExpertCatalogue& catalogue) {
   std::vector<Arena> arenas;
   for (const std::vector<StoredExpert>& layer : catalogue) {
@@ -30,6 +36,15 @@ CacheBounds ExpertSlots::bounds(const ExpertCatalogue& catalogue) {
   return bounds;
 }
 
+uint64_t ExpertSlots::slot_bytes_within(const ExpertCatalogue& catalogue, uint64_t bytes) {
+  const CacheBounds range = bounds(catalogue);
+  uint64_t total = 0;
+  for (const Arena& arena : count_arenas(catalogue)) {
+    total += arena.slots_within(bytes, range) * arena.slot_bytes;
+  }
+  return total;
+}
+
 ExpertSlots::ExpertSlots(const ExpertCatalogue& catalogue, const EvictionPolicy& policy)
     : policy_(policy), bounds_(bounds(catalogue)), arenas_(count_arenas(catalogue)) {
   for (const std::vector<StoredExpert>& layer : catalogue) {
@@ -46,6 +61,14 @@ ExpertSlots::ExpertSlots(const ExpertCatalogue& catalogue, const EvictionPolicy&
 std::byte* ExpertSlots::memory_of(int expert) const {
   const Place& place = places_[expert];
   return place.slot == none ? nullptr : arenas_[place.arena].slot(place.slot);
+}
+
+uint64_t ExpertSlots::resident_bytes() const {
+  uint64_t total = 0;
+  for (const Arena& arena : arenas_) {
+    total += arena.owners.size() * arena.slot_bytes;
+  }
+  return total;
 }
 
 // A scan of some thousand slots costs microseconds, and the read that follows it a millisecond.
@@ -109,12 +132,14 @@ void ExpertSlots::shrink(Arena& arena) {
   arena.pages.release_from(arena.capacity * arena.slot_bytes);
 }
 
+bool ExpertSlots::would_shrink(uint64_t bytes) const {
+  return std::ranges::any_of(
+      arenas_, [&](const Arena& arena) { return std::ssize(arena.owners) > arena.slots_within(bytes, bounds_); });
+}
+
 void ExpertSlots::resize(uint64_t bytes) {
-  const uint64_t spare_bytes = std::clamp(bytes, bounds_.least_bytes, bounds_.most_bytes) - bounds_.least_bytes;
-  const uint64_t range_bytes = std::max<uint64_t>(bounds_.most_bytes - bounds_.least_bytes, 1);
   for (Arena& arena : arenas_) {
-    arena.capacity =
-        arena.least_slots() + static_cast<int>((arena.experts - arena.least_slots()) * spare_bytes / range_bytes);
+    arena.capacity = arena.slots_within(bytes, bounds_);
     if (std::ssize(arena.owners) > arena.capacity) {
       shrink(arena);
     }

@@ -21,6 +21,8 @@ struct CacheBounds {
 class ExpertSlots {
  public:
   static CacheBounds bounds(const ExpertCatalogue& catalogue);
+  // The size of all the slots that `resize(bytes)` would leave.
+  static uint64_t slot_bytes_within(const ExpertCatalogue& catalogue, uint64_t bytes);
 
   ExpertSlots(const ExpertCatalogue& catalogue, const EvictionPolicy& policy);
 
@@ -28,12 +30,16 @@ class ExpertSlots {
   std::byte* memory_of(int expert) const;
   // How many experts of this one's size there is room for.
   int capacity_for(int expert) const { return arenas_[places_[expert].arena].capacity; }
+  // Of the slots that have been used.
+  uint64_t resident_bytes() const;
 
   // Gives `expert` a free slot, or that of the coldest expert that is not pinned. False if all are.
   bool claim(int expert, FunctionRef<bool(int expert)> is_pinned);
   void vacate(int expert);
 
-  // Keeps the hottest experts, moving them where it must. Nothing may be using a slot.
+  // Whether `resize(bytes)` would take away a slot that has been used.
+  bool would_shrink(uint64_t bytes) const;
+  // Keeps the hottest experts, moving them where it must. If it shrinks, nothing may be using a slot.
   void resize(uint64_t bytes);
 
  private:
@@ -47,6 +53,7 @@ class ExpertSlots {
     Pages pages;
 
     int least_slots() const;
+    int slots_within(uint64_t bytes, const CacheBounds& bounds) const;
     std::byte* slot(int64_t index) const { return pages.data() + index * slot_bytes; }
   };
 

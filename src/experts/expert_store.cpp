@@ -66,17 +66,21 @@ ExpertStore::ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::file
   }
 }
 
-ExpertStore::~ExpertStore() { quieten(); }
-
-void ExpertStore::quieten() {
+ExpertStore::~ExpertStore() {
   std::unique_lock lock(mutex_);
+  quieten(lock);
+}
+
+void ExpertStore::quieten(std::unique_lock<std::mutex>& lock) {
   drop_guesses();
   progress_.wait(lock, [&] { return transfers_.is_idle(); });
 }
 
 void ExpertStore::resize(uint64_t bytes) {
-  quieten();
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  if (slots_.would_shrink(bytes)) {
+    quieten(lock);
+  }
   slots_.resize(bytes);
 }
 
@@ -92,6 +96,20 @@ ExpertCounts ExpertStore::counts() const {
   counts.disk_bytes = transfers_.total_bytes();
   counts.disk_s = transfers_.busy_s();
   return counts;
+}
+
+uint64_t ExpertStore::resident_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return slots_.resident_bytes();
+}
+
+std::vector<bool> ExpertStore::present() const {
+  std::vector<bool> present(entries_.size());
+  const std::scoped_lock lock(mutex_);
+  for (int expert = 0; expert < std::ssize(entries_); ++expert) {
+    present[expert] = slots_.memory_of(expert) != nullptr && !entries_[expert].loading;
+  }
+  return present;
 }
 
 ExpertLeases ExpertStore::acquire(int layer, std::span<const int32_t> routed) {

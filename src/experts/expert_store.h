@@ -65,7 +65,12 @@ class ExpertStore {
   // A guess at the next `acquire`, likeliest first. It is read only while the disk has nothing better to do.
   void prefetch(int layer, std::span<const int32_t> guessed);
 
+  // Any thread may call these, also during a step.
   ExpertCounts counts() const;
+  uint64_t resident_bytes() const;
+  // Which experts, numbered across all layers, are whole in memory.
+  std::vector<bool> present() const;
+  const std::vector<std::filesystem::path>& paths() const { return paths_; }
 
  private:
   friend ExpertLeases;
@@ -82,12 +87,12 @@ class ExpertStore {
     bool pinned() const { return loading || leased || guessed; }
   };
 
-  // These four take the lock; the rest need it held.
+  // These three take the lock; the rest need it held.
   bool next_arrivals(ExpertArrivals& arrivals);
   void end_leases();
   void on_piece_end(Transfers::Piece& piece, int failure);
-  void quieten();
 
+  void quieten(std::unique_lock<std::mutex>& lock);
   int lead_of(int expert) const;
   bool start_loading(int expert);
   bool feed_disk(const std::vector<int>& experts, size_t& cursor, const Pace& pace);

@@ -7,6 +7,7 @@
 
 #include <gmock/gmock.h>
 
+#include "experts/replayed_cache.h"
 #include "experts/scripted_reader.h"
 #include "support/error_message.h"
 #include "support/temporary_folder.h"
@@ -196,6 +197,47 @@ TEST_F(ExpertStoreTest, ShrinkingKeepsTheHottestExperts) {
   use(0, {12, 13, 14, 15});
   cache_share(0);
   EXPECT_EQ(use(0, {12, 13, 14, 15}).hits, 4);
+}
+
+TEST_F(ExpertStoreTest, ResizeThatTakesNoUsedSlotDoesNotWaitForTheDisk) {
+  disk->hold(true);
+  store->prefetch(1, std::vector{2});
+  cache_share(0.5);
+  disk->hold(false);
+  EXPECT_EQ(use(1, {2}).reads, 0);
+}
+
+TEST_F(ExpertStoreTest, ExpertIsPresentOnlyOnceItIsWhole) {
+  disk->hold(true);
+  ExpertLeases leases = store->acquire(1, std::vector{3});
+  EXPECT_EQ(std::ranges::count(store->present(), true), 0);
+  disk->hold(false);
+  consume(leases, 1, {3});
+  EXPECT_EQ(std::ranges::count(store->present(), true), 1);
+  EXPECT_TRUE(store->present()[layer_experts + 3]);
+  EXPECT_EQ(store->resident_bytes(), room_for(catalogue[1][3]));
+}
+
+// The even layers share an arena. With one expert for each and no guesses, nothing depends on timing.
+TEST_F(ExpertStoreTest, ReplayMissesExactlyWhatTheStoreMisses) {
+  for (const int slots : {4, 11, 25}) {
+    make(8, layer_experts);
+    cache_share((slots - 3.9) / (2 * layer_experts - 4));
+    EvictionPolicy policy(std::vector(layers, layer_experts));
+    ReplayedCache replayed(std::vector<ReplayedLayer>(layers, {layer_experts, 1}), slots, policy);
+    std::mt19937 random(slots);
+    for (int token = 0; token < 200; ++token) {
+      store->begin_step(1);
+      policy.begin_step(1);
+      replayed.begin_step();
+      for (const int layer : {0, 2}) {
+        const auto index = static_cast<int>(std::min(random() % layer_experts, random() % layer_experts));
+        policy.record(layer * layer_experts + index);
+        ASSERT_EQ(use(layer, {index}).misses, replayed.serve(layer, std::vector{layer * layer_experts + index}))
+            << slots << " slots, token " << token;
+      }
+    }
+  }
 }
 
 TEST_F(ExpertStoreTest, PrefillDoesNotFlushWhatDecodeNeeds) {
