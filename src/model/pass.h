@@ -1,6 +1,7 @@
 // What a block works with during one pass through the model.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "backend/backend.h"
@@ -11,10 +12,15 @@ namespace sluice {
 struct RoutedExperts;
 struct Pass;
 
+// Sees each layer's choice of experts: [tokens, chosen].
+using RoutingObserver = std::function<void(int layer, std::span<const int32_t> experts)>;
+
 // Brings a layer's experts to the back end, from wherever they are kept.
 class ExpertSupply {
  public:
   virtual ~ExpertSupply() = default;
+  // Where a layer's routing is to be written if it is to outlive the step, or null.
+  virtual int32_t* keep_routing(const RoutedExperts& /*block*/, int /*tokens*/) { return nullptr; }
   // Completes `op` with the experts' weights and runs it.
   virtual void mix(const RoutedExperts& block, MixExperts op, Pass& pass) = 0;
 };

@@ -4,7 +4,10 @@
 
 namespace sluice {
 
-PlacedExperts::PlacedExperts(const Model& model, const Checkpoint& checkpoint, Backend& backend) {
+PlacedExperts::PlacedExperts(const Model& model, const Checkpoint& checkpoint, Backend& backend)
+    : backend_(backend),
+      ends_model_(std::holds_alternative<RoutedExperts>(model.blocks.back())),
+      most_chosen_(model.needs().limits.chosen_experts) {
   std::vector<ExpertWeights> table;
   for (const std::vector<StoredExpert>& layer : model.experts) {
     first_expert_.push_back(table.size());
@@ -19,6 +22,42 @@ PlacedExperts::PlacedExperts(const Model& model, const Checkpoint& checkpoint, B
   }
   table_ = backend.allocate(std::span(table).size_bytes());
   backend.upload(table_->data(), std::as_bytes(std::span(table)));
+  for (const Block& block : model.blocks) {
+    if (const auto* routed = std::get_if<RoutedExperts>(&block)) {
+      chosen_.push_back(routed->router.chosen);
+    }
+  }
+  routing_ = backend.allocate(sizeof(int32_t) * chosen_.size() * stride_for(most_kept_tokens));
+}
+
+int PlacedExperts::stride_for(int tokens) const {
+  return round_up(tokens * most_chosen_, Pass::alignment / sizeof(int32_t));
+}
+
+// The place depends only on the step's number of tokens, as a recorded step requires.
+int32_t* PlacedExperts::keep_routing(const RoutedExperts& block, int tokens) {
+  if (block.experts.index == 0) {
+    step_tokens_ = tokens;
+  }
+  if (step_tokens_ > most_kept_tokens) {
+    return nullptr;
+  }
+  return reinterpret_cast<int32_t*>(routing_->data()) + ptrdiff_t{block.experts.index} * stride_for(step_tokens_);
+}
+
+void PlacedExperts::show_routing(int tokens, int last_rows, const RoutingObserver& observer) {
+  if (tokens > most_kept_tokens) {
+    return;
+  }
+  const size_t stride = stride_for(tokens);
+  downloaded_.resize(chosen_.size() * stride);
+  backend_.download(std::as_writable_bytes(std::span(downloaded_)), routing_->data());
+  for (int layer = 0; layer < std::ssize(chosen_); ++layer) {
+    const size_t rows = ends_model_ && layer + 1 == std::ssize(chosen_) ? last_rows : tokens;
+    if (rows > 0) {
+      observer(layer, std::span(downloaded_).subspan(layer * stride, rows * chosen_[layer]));
+    }
+  }
 }
 
 void PlacedExperts::mix(const RoutedExperts& block, MixExperts op, Pass& pass) {

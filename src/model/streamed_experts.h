@@ -1,15 +1,10 @@
 // Experts that come from the expert store, for a back end in host memory.
 #pragma once
 
-#include <functional>
-
 #include "experts/expert_store.h"
 #include "model/model.h"
 
 namespace sluice {
-
-// Sees each layer's choice of experts: [tokens, chosen].
-using RoutingObserver = std::function<void(int layer, std::span<const int32_t> experts)>;
 
 class StreamedExperts final : public ExpertSupply {
  public:

@@ -12,19 +12,20 @@ void RoutedExperts::add_needs(Needs& needs) const {
   needs.row_bytes = std::max(needs.row_bytes, 2 * sizeof(float) * (experts.gate.columns + 2 * router.chosen));
 }
 
-Route RoutedExperts::route(Pass& pass) const {
+Route RoutedExperts::route(Pass& pass, int32_t* kept) const {
+  int32_t* const chosen = kept != nullptr ? kept : pass.take<int32_t>(router.chosen);
   const Route op{.in = pass.residual,
                  .norm = pass.norm(norm),
                  .router = pass.matrix(router.matrix),
                  .renormalise = router.weighting == Weighting::renormalised,
                  .normed = pass.take_rows(pass.residual.width),
-                 .routing = {pass.take<int32_t>(router.chosen), pass.take<float>(router.chosen), router.chosen}};
+                 .routing = {chosen, pass.take<float>(router.chosen), router.chosen}};
   pass.backend.route(op);
   return op;
 }
 
 void RoutedExperts::run(Pass& pass) const {
-  const Route routed = route(pass);
+  const Route routed = route(pass, pass.experts->keep_routing(*this, pass.residual.count));
   pass.experts->mix(*this,
                     {.in = routed.normed,
                      .routing = routed.routing,

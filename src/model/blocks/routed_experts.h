@@ -34,7 +34,8 @@ struct RoutedExperts {
   void run(Pass& pass) const;
 
   // Applies this block's router to the residual as it stands. An earlier layer may, to guess what this one will need.
-  Route route(Pass& pass) const;
+  // The choice goes to `kept`, or to temporary memory.
+  Route route(Pass& pass, int32_t* kept = nullptr) const;
 };
 
 }  // namespace sluice
