@@ -73,10 +73,13 @@ class PrefixStore::Parts {
     return {buffer.data(), read_error == 0 ? bytes : 0};
   }
 
-  // After a read that was of no use. A missing file is no damage: the user cleared it, or another server evicted it.
+  // After a read that was of no use.
   void drop(const EntryName& name) {
     writer.remove(name);
-    if (read_error != ENOENT && !std::exchange(has_noted_damage, true)) {
+    if (read_error == ENOENT) {
+      // The user or another server removed it, and most likely those after it, which `save` would take for stored.
+      writer.catch_up();
+    } else if (!std::exchange(has_noted_damage, true)) {
       note("a page in {} is damaged or of another format, so it is computed again. If that recurs, check the disk.",
            folder.path().string());
     }

@@ -6,3 +6,5 @@ foreach(probe engine_probe sampler_probe)
   target_compile_options(${probe} PRIVATE -O1)
   target_link_libraries(${probe} PRIVATE sluice_engine)
 endforeach()
+
+sluice_fuzzer(stored_page fuzz_stored_page.cpp sluice_engine)

@@ -107,6 +107,13 @@ void Writer::remove(const EntryName& name) {
   changed_.notify_all();
 }
 
+void Writer::catch_up() {
+  std::unique_lock lock(mutex_);
+  survey_is_due_ = true;
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return !survey_is_due_; });
+}
+
 // Later than any entry's, even if the clock has been set back.
 int64_t Writer::next_time_ns() {
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
@@ -145,8 +152,8 @@ void Writer::work() {
       lock.lock();
       chores_.pop_front();
       settle(chore, error);
-      changed_.notify_all();
     }
+    changed_.notify_all();
   }
 }
 

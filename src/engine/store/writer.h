@@ -42,6 +42,8 @@ class Writer {
   void add(const EntryName& name, std::span<const EntryName> replaced, FunctionRef<void(std::span<std::byte>)> fill);
   void use(std::span<const EntryName> chain);
   void remove(const EntryName& name);
+  // Returns once the index knows the folder as it is now.
+  void catch_up();
 
  private:
   struct Chore {
