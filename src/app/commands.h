@@ -11,6 +11,7 @@ void add_score_command(Command& program);
 void add_bench_command(Command& program);
 void add_tokenize_command(Command& program);
 void add_template_command(Command& program);
+void add_connect_command(Command& program);
 void add_pull_command(Command& program);
 void add_list_command(Command& program);
 void add_remove_command(Command& program);

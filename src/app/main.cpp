@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
     sluice::add_bench_command(program);
     sluice::add_tokenize_command(program);
     sluice::add_template_command(program);
+    sluice::add_connect_command(program);
     sluice::add_pull_command(program);
     sluice::add_list_command(program);
     sluice::add_remove_command(program);
