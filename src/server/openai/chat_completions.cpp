@@ -104,27 +104,8 @@ class ChatWriter final : public ChoicesWriter {
     }
   }
 
-  Json token_json(Token token, float logprob) const {
-    const std::string_view piece = tokenizer_.piece(token);
-    return {{"token", token_label(piece)},
-            {"logprob", finite_logprob(logprob)},
-            {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
-  }
-
   Json logprobs_json(std::span<const Scored> scores) const {
-    Json content = Json::array();
-    for (const Scored& scored : scores) {
-      if (scored.is_reasoning) {
-        continue;
-      }
-      Json entry = token_json(scored.choice.token, scored.choice.logprob);
-      Json& top = entry["top_logprobs"] = Json::array();
-      for (const Alternative& alternative : scored.choice.alternatives) {
-        top.push_back(token_json(alternative.token, alternative.logprob));
-      }
-      content.push_back(std::move(entry));
-    }
-    return {{"content", std::move(content)}, {"refusal", nullptr}};
+    return {{"content", content_logprobs(scores, tokenizer_)}, {"refusal", nullptr}};
   }
 
   const Tokenizer& tokenizer_;

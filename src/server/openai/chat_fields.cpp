@@ -134,14 +134,6 @@ Json read_tools(const Field& body) {
   return tools;
 }
 
-ToolChoice read_mode(const Field& field) {
-  const std::string mode = field.text().value_or("auto");
-  if (mode != "auto" && mode != "none" && mode != "required") {
-    field.refuse(R"(must be "auto", "none" or "required".)");
-  }
-  return mode == "auto" ? ToolChoice::automatic : mode == "none" ? ToolChoice::none : ToolChoice::required;
-}
-
 std::string name_of(const Json& tool) { return tool["function"]["name"].get<std::string>(); }
 
 std::string read_tool_name(const Field& field, const std::set<std::string>& offered) {
@@ -156,7 +148,7 @@ void read_tool_choice(const Field& choice, Chat& chat) {
   std::set<std::string> offered;
   std::ranges::transform(chat.tools, std::inserter(offered, offered.end()), name_of);
   if (!choice || choice.is_text()) {
-    chat.tool_choice = read_mode(choice);
+    chat.tool_choice = read_tool_mode(choice);
   } else if (choice["type"].text() == "allowed_tools") {
     std::set<std::string> allowed;
     for (const Field& tool : choice["allowed_tools"]["tools"].required().items()) {
@@ -164,7 +156,7 @@ void read_tool_choice(const Field& choice, Chat& chat) {
     }
     std::erase_if(chat.tools.get_ref<Json::array_t&>(),
                   [&](const Json& tool) { return !allowed.contains(name_of(tool)); });
-    chat.tool_choice = read_mode(choice["allowed_tools"]["mode"]);
+    chat.tool_choice = read_tool_mode(choice["allowed_tools"]["mode"]);
   } else {
     refuse_other_tool_types(choice);
     chat.tool_choice = ToolChoice::named;
@@ -176,6 +168,14 @@ void read_tool_choice(const Field& choice, Chat& chat) {
 }
 
 }  // namespace
+
+ToolChoice read_tool_mode(const Field& field) {
+  const std::string mode = field.text().value_or("auto");
+  if (mode != "auto" && mode != "none" && mode != "required") {
+    field.refuse(R"(must be "auto", "none" or "required".)");
+  }
+  return mode == "auto" ? ToolChoice::automatic : mode == "none" ? ToolChoice::none : ToolChoice::required;
+}
 
 Chat read_openai_chat(const Field& body) {
   Chat chat;

@@ -10,6 +10,9 @@ namespace sluice::server {
 
 Chat read_openai_chat(const Field& body);
 
+// "auto", "none" or "required".
+ToolChoice read_tool_mode(const Field& field);
+
 // Whether it has `functions`, which came before `tools` and are answered in a form of their own.
 bool uses_legacy_functions(const Field& body);
 

@@ -61,6 +61,28 @@ std::string token_label(std::string_view piece) {
   return label;
 }
 
+Json content_logprobs(std::span<const Scored> scores, const Tokenizer& tokenizer) {
+  const auto token_json = [&tokenizer](Token token, float logprob) -> Json {
+    const std::string_view piece = tokenizer.piece(token);
+    return {{"token", token_label(piece)},
+            {"logprob", finite_logprob(logprob)},
+            {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
+  };
+  Json entries = Json::array();
+  for (const Scored& scored : scores) {
+    if (scored.is_reasoning) {
+      continue;
+    }
+    Json entry = token_json(scored.choice.token, scored.choice.logprob);
+    Json& top = entry["top_logprobs"] = Json::array();
+    for (const Alternative& alternative : scored.choice.alternatives) {
+      top.push_back(token_json(alternative.token, alternative.logprob));
+    }
+    entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
 ChoicesWriter::ChoicesWriter(Names names, const Field& body, const ModelCard& card)
     : names_(names),
       model_(card.name),

@@ -1,6 +1,7 @@
 // What chat completions and text completions have alike: a request's options, and a reply that is a list of choices.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,9 @@ float finite_logprob(float logprob);
 
 // A token's own text or, where that is not whole characters, OpenAI's "bytes:\xe2\x82".
 std::string token_label(std::string_view piece);
+
+// An entry for each token that is not reasoning, as chats and responses list them.
+Json content_logprobs(std::span<const Scored> scores, const Tokenizer& tokenizer);
 
 class ChoicesWriter : public ReplyWriter {
  public:

@@ -1,4 +1,5 @@
 // GET /v1/models and /v1/models/{id}.
+#include "server/responses/codex_catalog.h"
 #include "server/routes.h"
 #include "server/service.h"
 
@@ -16,7 +17,9 @@ Json model_json(const ModelCard& card) {
 }
 
 Json list_json(const Service& service) {
-  return {{"object", "list"}, {"data", Json::array({model_json(service.card())})}, {"models", Json::array()}};
+  return {{"object", "list"},
+          {"data", Json::array({model_json(service.card())})},
+          {"models", codex_catalog(service.card())}};
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ void stream_failure(Exchange& exchange, ResponsesWriter writer, const ApiError& 
 }
 
 void create_response(Exchange& exchange, const Service& service) {
-  // Codex knows a full context only from a stream's `response.failed`: after a 400 it never shortens its history.
+  // Older versions of Codex, such as 0.149, know a full context only from a stream's `response.failed`, and not from
+  // a 400. Every version sends the `originator` header.
   std::optional<ResponsesWriter> codex_writer;
   try {
     service.generate(exchange, [&](const Field& body) {

@@ -3,6 +3,8 @@
 #include <ctime>
 #include <utility>
 
+#include "server/openai/choices.h"
+
 namespace sluice::server {
 namespace {
 
@@ -39,20 +41,6 @@ Json text_part(Kind kind, const std::string& text, Json logprobs) {
   return {{"type", "output_text"}, {"text", text}, {"annotations", Json::array()}, {"logprobs", std::move(logprobs)}};
 }
 
-Json token_json(Token token, float logprob, const Tokenizer& tokenizer) {
-  const std::string_view piece = tokenizer.piece(token);
-  return {{"token", piece}, {"logprob", logprob}, {"bytes", std::vector<uint8_t>(piece.begin(), piece.end())}};
-}
-
-Json logprob_json(const Choice& choice, const Tokenizer& tokenizer) {
-  Json entry = token_json(choice.token, choice.logprob, tokenizer);
-  entry["top_logprobs"] = Json::array();
-  for (const Alternative& alternative : choice.alternatives) {
-    entry["top_logprobs"].push_back(token_json(alternative.token, alternative.logprob, tokenizer));
-  }
-  return entry;
-}
-
 Json usage_json(const Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens},
           {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}}},
@@ -64,13 +52,7 @@ Json usage_json(const Usage& usage) {
 }  // namespace
 
 Json ResponsesWriter::logprobs(const Answer& answer, size_t first, size_t end) const {
-  Json list = Json::array();
-  for (size_t i = first; i < end; ++i) {
-    if (!answer.scores[i].is_reasoning) {
-      list.push_back(logprob_json(answer.scores[i].choice, tokenizer_));
-    }
-  }
-  return list;
+  return content_logprobs(std::span(answer.scores).subspan(first, end - first), tokenizer_);
 }
 
 Json ResponsesWriter::item(const Reply& reply, size_t index) const {

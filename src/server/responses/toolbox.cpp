@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "server/openai/chat_fields.h"
 #include "server/transcript.h"
 
 namespace sluice::server {
@@ -18,14 +19,6 @@ Json custom_parameters(const Field& format) {
           {"required", Json::array({custom_input_parameter})}};
 }
 
-void read_mode(const Field& mode, Chat& chat) {
-  const std::string word = mode.text().value_or("auto");
-  if (word != "auto" && word != "none" && word != "required") {
-    mode.refuse(R"(must be "auto", "none" or "required".)");
-  }
-  chat.tool_choice = word == "auto" ? ToolChoice::automatic : word == "none" ? ToolChoice::none : ToolChoice::required;
-}
-
 void keep_allowed(const Field& allowed, Chat& chat) {
   std::set<std::string> names;
   for (const Field& tool : allowed.items()) {
@@ -39,12 +32,12 @@ void keep_allowed(const Field& allowed, Chat& chat) {
 
 void read_tool_choice(const Field& choice, Chat& chat) {
   if (!choice || choice.is_text()) {
-    read_mode(choice, chat);
+    chat.tool_choice = read_tool_mode(choice);
     return;
   }
   const std::string type = choice["type"].required_text();
   if (type == "allowed_tools") {
-    read_mode(choice["mode"], chat);
+    chat.tool_choice = read_tool_mode(choice["mode"]);
     keep_allowed(choice["tools"].required(), chat);
   } else if (type == "function" || type == "custom") {
     chat.tool_choice = ToolChoice::named;
