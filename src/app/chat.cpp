@@ -50,7 +50,7 @@ void chat(Engine& engine, const Tokenizer& tokenizer, const ChatTemplate& chat_t
        engine.plan().context);
   explain_keys();
   Json conversation = new_conversation(system);
-  Sequence sequence = engine.new_sequence();
+  Scheduler scheduler(engine);
   for (std::optional<std::string> message; (message = read_message(editor)) && message != "/exit";) {
     if (message == "/clear") {
       conversation = new_conversation(system);
@@ -66,8 +66,9 @@ void chat(Engine& engine, const Tokenizer& tokenizer, const ChatTemplate& chat_t
       const InterruptWatch watch;
       TurnEvents events = streaming_events();
       events.is_cancelled = InterruptWatch::interrupted;
-      const Turn turn =
-          take_turn(engine, tokenizer, sequence, chat_template.encode(extended, tokenizer), options, events);
+      const std::vector<Token> prompt = chat_template.encode(extended, tokenizer);
+      check_length(engine.model(), engine.plan().context, prompt.size(), 1);
+      const Turn turn = take_turn(scheduler, tokenizer, prompt, options, events);
       print_turn_end(turn, engine.plan());
       if (!turn.tokens.empty()) {
         add_message(extended, "assistant", turn.text);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/json.h"
+#include "engine/engine.h"
 #include "engine/turn.h"
 #include "text/chat_template.h"
 

@@ -6,6 +6,7 @@
 namespace sluice {
 
 void add_run_command(Command& program);
+void add_serve_command(Command& program);
 void add_plan_command(Command& program);
 void add_score_command(Command& program);
 void add_bench_command(Command& program);

@@ -3,6 +3,7 @@
 int main(int argc, char** argv) {
   return sluice::run_command_line(argc, argv, [](sluice::Command& program) {
     sluice::add_run_command(program);
+    sluice::add_serve_command(program);
     sluice::add_plan_command(program);
     sluice::add_score_command(program);
     sluice::add_bench_command(program);

@@ -87,9 +87,9 @@ void answer(const RunFlags& flags, const Checkpoint& checkpoint, const Model& mo
   const std::vector<Token> prompt = encode_prompt(flags, checkpoint, tokenizer);
   const int answer_tokens = std::min(flags.max_tokens.value_or(least_answer_tokens), least_answer_tokens);
   Engine engine(checkpoint, model, place_for_text(model, flags.load.options, prompt.size(), answer_tokens));
-  Sequence sequence = engine.new_sequence();
+  Scheduler scheduler(engine);
   const Turn turn =
-      take_turn(engine, tokenizer, sequence, prompt, options, flags.load.json ? TurnEvents{} : streaming_events());
+      take_turn(scheduler, tokenizer, prompt, options, flags.load.json ? TurnEvents{} : streaming_events());
   if (!flags.load.json) {
     return print_turn_end(turn, engine.plan());
   }
@@ -111,6 +111,7 @@ void run(const RunFlags& flags) {
   const Checkpoint checkpoint(resolve_model(flags.load.model));
   const Model model = describe_model(checkpoint);
   const TurnOptions options = turn_options(flags, checkpoint.config());
+  options.sampling.check(model.vocabulary);
   const Tokenizer tokenizer(checkpoint);
   if (tokenizer.size() > model.vocabulary) {
     note("the tokenizer has {} tokens, but the model only {}. Check that its files belong together.", tokenizer.size(),

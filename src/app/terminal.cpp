@@ -48,7 +48,8 @@ void write_out(std::string_view text) {
 
 }  // namespace
 
-void print_json(const Json& value) { write_out(format_json(value) + '\n'); }
+void print_line(std::string_view line) { write_out(std::string(line) + '\n'); }
+void print_json(const Json& value) { print_line(format_json(value)); }
 
 TurnEvents streaming_events() {
   const auto line = std::make_shared<AnswerLine>();

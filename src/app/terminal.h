@@ -4,10 +4,12 @@
 #include <string_view>
 
 #include "base/json.h"
+#include "engine/plan.h"
 #include "engine/turn.h"
 
 namespace sluice {
 
+void print_line(std::string_view line);
 void print_json(const Json& value);
 
 // Streams the answer to standard output, and a long prefill's progress to a terminal.

@@ -19,6 +19,8 @@ class Buffer {
  public:
   virtual ~Buffer() = default;
   virtual std::byte* data() const = 0;
+  // What lies from `offset` on is no longer needed. In host memory, it stops being resident.
+  virtual void release_from(uint64_t /*offset*/) {}
 };
 
 // Fills `out` with a matrix's stored bytes from `offset` on.

@@ -20,6 +20,13 @@ struct PhaseTimes {
 
   double& operator[](Phase phase) { return seconds[static_cast<size_t>(phase)]; }
   double operator[](Phase phase) const { return seconds[static_cast<size_t>(phase)]; }
+
+  PhaseTimes& operator+=(const PhaseTimes& more) {
+    for (size_t phase = 0; phase < seconds.size(); ++phase) {
+      seconds[phase] += more.seconds[phase];
+    }
+    return *this;
+  }
 };
 
 // Charges the host's time to whichever phase was entered last.

@@ -18,6 +18,7 @@ class HostBuffer final : public Buffer {
  public:
   explicit HostBuffer(uint64_t bytes) : pages_(bytes) {}
   std::byte* data() const override { return pages_.data(); }
+  void release_from(uint64_t offset) override { pages_.release_from(offset); }
 
  private:
   Pages pages_;

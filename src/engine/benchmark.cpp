@@ -3,15 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/turn.h"
-
 namespace sluice {
 namespace {
 
 // Fetching the logits waits for the device.
 void feed(Engine& engine, Sequence& sequence, std::span<const int32_t> tokens) {
+  for (size_t done = 0, count = 0; done < tokens.size(); done += count) {
+    count = std::min<size_t>(engine.plan().chunk, tokens.size() - done);
+    const Work work{&sequence, tokens.subspan(done, count), done + count == tokens.size(),
+                    std::ssize(tokens) > engine.plan().bulk_above()};
+    engine.step({&work, 1});
+  }
   if (!tokens.empty()) {
-    prefill(engine, sequence, tokens, [](int) { return true; });
     engine.logits(0);
   }
 }
@@ -39,6 +42,7 @@ Profile time_prefill(Engine& engine, const Workload& workload, std::span<const i
   const double seconds = timed(engine, [&] { feed(engine, sequence, prompt); });
   Profile profile = engine.take_profile();
   profile.prefill_s = seconds;
+  profile.prefill_phases = profile.phases;
   profile.prompt_tokens = workload.prompt;
   profile.forwards = 1;
   return profile;

@@ -15,7 +15,7 @@ Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement place
       placement_(std::move(placement)),
       page_bytes_(model.needs().page_bytes),
       whole_cache_bytes_(ExpertSlots::bounds(model.experts).most_bytes),
-      cache_(plan().pages),
+      cache_(plan().pages, plan().kept_pages),
       logits_(model.vocabulary) {
   if (checkpoint.container() == Container::config_only) {
     fail("{} gives settings but no weights, which will do only for `sluice plan`. Name the folder of a whole model.",
@@ -38,6 +38,10 @@ Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement place
   executor_->reserve(largest);
 }
 
+Capacity Engine::capacity() const {
+  return {model_.vocabulary, plan().context, plan().chunk, placement_.sequences, page_bytes_, plan().bulk_above()};
+}
+
 uint64_t Engine::context_bytes() const { return round_up(cache_.pages_touched() * page_bytes_, huge_page_bytes); }
 
 uint64_t Engine::cache_bytes(const StepSize& size) const {
@@ -50,12 +54,15 @@ uint64_t Engine::cache_bytes(const StepSize& size) const {
 void Engine::share_memory(int tokens) {
   StepSize size = executor_->reserved();
   const int fitting = std::min(plan().chunk, static_cast<int>(std::bit_ceil<unsigned>(tokens)));
-  const bool pages_grew = std::exchange(pages_shared_, cache_.pages_touched()) != cache_.pages_touched();
+  const int pages_before = std::exchange(pages_shared_, cache_.pages_touched());
+  if (pages_shared_ < pages_before) {
+    executor_->release_pages_from(pages_shared_);
+  }
   const bool oversized = fitting < size.tokens && store_ && !cache_is_whole_;
   if (tokens > size.tokens || oversized) {
     size = {fitting, placement_.sequences, plan().context};
     executor_->reserve(size);
-  } else if (!pages_grew) {
+  } else if (pages_shared_ == pages_before) {
     return;
   }
   if (store_) {
@@ -127,6 +134,13 @@ void Engine::step_showing_all(Work work, FunctionRef<void(int index, std::span<f
       show(first + row, logits(row));
     }
   }
+}
+
+void Engine::read_page(int32_t page, std::span<std::byte> out) { backend().download(out, executor_->page(page)); }
+
+void Engine::write_page(int32_t page, std::span<const std::byte> bytes) {
+  share_memory(executor_->reserved().tokens);
+  backend().upload(executor_->page(page), bytes);
 }
 
 bool Engine::load_all_experts() {

@@ -6,23 +6,13 @@
 #include <vector>
 
 #include "engine/placement.h"
-#include "engine/profile.h"
-#include "engine/sequence_cache.h"
+#include "engine/stepper.h"
 #include "model/executor.h"
 #include "model/streamed_experts.h"
 
 namespace sluice {
 
-// One sequence's part of a step.
-struct Work {
-  Sequence* sequence;
-  std::span<const int32_t> tokens;
-  bool wants_logits = true;  // after its last token
-  bool in_bulk = false;      // see Plan::is_bulk
-};
-
-// A step that fails leaves every sequence as it was, and the engine usable.
-class Engine {
+class Engine final : public Stepper {
  public:
   // Reads the dense weights, or fails with the plan's refusal. The model must outlive the engine.
   Engine(const Checkpoint& checkpoint, const Model& model, Placement placement);
@@ -36,21 +26,19 @@ class Engine {
   // Fails unless all are in the vocabulary.
   void check_tokens(std::span<const int32_t> tokens) const;
 
-  // At most `plan().chunk` tokens in all.
-  void step(std::span<const Work> batch);
-  // The logits that the last step gave the `output`-th work that wanted them. Valid, and free to change, until the
-  // next call.
-  std::span<float> logits(int output);
-  // A step of one sequence that shows the logits after each of its tokens.
-  void step_showing_all(Work work, FunctionRef<void(int index, std::span<float> logits)> show);
+  Capacity capacity() const override;
+  SequenceCache& cache() override { return cache_; }
+  void step(std::span<const Work> batch) override;
+  std::span<float> logits(int output) override;
+  void step_showing_all(Work work, FunctionRef<void(int index, std::span<float> logits)> show) override;
+  void read_page(int32_t page, std::span<std::byte> out) override;
+  void write_page(int32_t page, std::span<const std::byte> bytes) override;
+  Profile take_profile() override;
 
   // Reads every expert now, if the cache can hold them all, and says whether all are in memory.
   bool load_all_experts();
   void observe_routing(RoutingObserver observer);
   uint64_t context_bytes() const;
-
-  // The phases and expert counts since the last call.
-  Profile take_profile();
 
  private:
   void run(std::span<const Work> batch, Outputs outputs);

@@ -7,6 +7,12 @@
 
 namespace sluice {
 
+// How the sequences of a step come by attention memory.
+enum class PagePool {
+  separate,  // each is sure of a whole context
+  shared,    // one is, and all draw on as many pages as the budget allows
+};
+
 struct LoadOptions {
   std::optional<uint64_t> memory_bytes;  // for the whole process
   std::optional<uint64_t> gpu_memory_bytes;
@@ -17,6 +23,8 @@ struct LoadOptions {
   std::optional<int> chunk;
   int least_context = 0;  // that the caller knows it will need
   int sequences = 1;      // in one step
+  PagePool pool = PagePool::separate;
+  uint64_t caller_bytes = 0;  // host memory that the caller will yet take for itself
 };
 
 }  // namespace sluice

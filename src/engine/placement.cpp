@@ -51,12 +51,13 @@ Budget host_budget(const LoadOptions& options) {
 
 // All that is not weights, context or scratch. The estimate keeps plans the same from run to run; the measurement
 // takes over where a large prompt or a GPU's driver has already taken more.
-uint64_t program_bytes(const Model& model, int threads) {
+uint64_t program_bytes(const Model& model, const LoadOptions& options, int threads) {
   const ModelSize size = model.size();
   const uint64_t vocabulary = model.vocabulary;
   const uint64_t so_far = 28 * mib + 192 * vocabulary + uint64_t{1024} * size.experts;
-  // Stacks, the sampler, a turn's text, and the unused end of each slab's last huge page.
-  const uint64_t to_come = 10 * mib + 128 * kib * threads + 32 * vocabulary + size.dense_bytes / 256;
+  // Stacks, samplers, a turn's text, a page on its way to a copy, and the unused end of each slab's last huge page.
+  const uint64_t to_come = 10 * mib + 128 * kib * threads + 16 * (options.sequences + 1) * vocabulary +
+                           model.needs().page_bytes + size.dense_bytes / 256 + options.caller_bytes;
   malloc_trim(0);
   return std::max(so_far, resident_bytes()) + to_come;
 }
@@ -71,12 +72,13 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
     return Executor::scratch_bytes(model, *backend, {chunk, options.sequences, context}) +
            output_bytes_per_token * context;
   };
-  Plan plan = make_plan({.program_bytes = program_bytes(model, threads),
+  Plan plan = make_plan({.program_bytes = program_bytes(model, options, threads),
                          .weight_bytes = model.size().dense_bytes,
                          .experts = ExpertSlots::bounds(model.experts),
                          .page_bytes = model.needs().page_bytes,
                          .model_context = model.context,
                          .sequences = options.sequences,
+                         .pool = options.pool,
                          .scratch_bytes = scratch_bytes},
                         budget);
   plan.shared_bytes -= std::min(plan.shared_bytes, output_bytes_per_token * plan.context);
@@ -108,13 +110,14 @@ Placement place_on_gpu(const Model& model, const LoadOptions& options, int index
                          .page_bytes = model.needs().page_bytes,
                          .model_context = model.context,
                          .sequences = options.sequences,
+                         .pool = options.pool,
                          .scratch_bytes = scratch_bytes},
                         {backend->free_bytes(), source, options.context, options.chunk, options.least_context});
   if (!plan.refusal.empty()) {
     plan.refusal = "on the GPU, " + plan.refusal + " With --device cpu, experts stream from disk.";
   }
   // The driver goes on to load kernels and build graphs in host memory.
-  const uint64_t host_bytes = program_bytes(model, 0) + 96 * mib;
+  const uint64_t host_bytes = program_bytes(model, options, 0) + 96 * mib;
   if (plan.refusal.empty() && host_bytes > host.bytes) {
     plan.refusal =
         fmt::format("the GPU's driver and this model need {} of host memory, but {} {}. Give it {}M.",

@@ -13,8 +13,11 @@ namespace {
 constexpr int largest_chunk = 2048;
 constexpr int smallest_chunk = 32;
 constexpr int smallest_context = 512;
+constexpr int largest_pool = 1 << 14;  // pages beyond one context, so that their records stay small
 
-int pages_for(const Demand& demand, int context) { return ceil_div(context, page_tokens) * demand.sequences; }
+int pages_for(const Demand& demand, int context) {
+  return ceil_div(context, page_tokens) * (demand.pool == PagePool::shared ? 1 : demand.sequences);
+}
 
 uint64_t context_bytes(const Demand& demand, int context) {
   return round_up(pages_for(demand, context) * demand.page_bytes, huge_page_bytes);
@@ -57,9 +60,22 @@ std::string explain_refusal(const Demand& demand, const Budget& budget, const Pl
                      budget.source, format_size(budget.bytes), remedy);
 }
 
+// Prefixes that no request is using may have all the memory that the experts cannot use, and a sixth of it in any case:
+// reading a page back from disk costs far less than the misses of a smaller expert cache.
+void widen_pool(const Demand& demand, Plan& plan) {
+  const auto pages_in = [&](uint64_t bytes) {
+    return static_cast<int>(std::min<uint64_t>(bytes / std::max<uint64_t>(demand.page_bytes, 1), largest_pool));
+  };
+  const uint64_t spare_bytes = plan.budget_bytes - needed_bytes(demand, plan.chunk, plan.context);
+  plan.pages =
+      std::min(plan.pages * demand.sequences, plan.pages + pages_in(spare_bytes / huge_page_bytes * huge_page_bytes));
+  const uint64_t room_bytes = plan.shared_bytes - demand.scratch_bytes(plan.chunk, plan.context);
+  plan.kept_pages = pages_in(std::max(room_bytes / 6, room_bytes - std::min(room_bytes, demand.experts.most_bytes)));
+}
+
 }  // namespace
 
-bool Plan::is_bulk(size_t tokens) const { return tokens > smallest_chunk && chunk >= smallest_chunk; }
+int Plan::bulk_above() const { return chunk >= smallest_chunk ? smallest_chunk : INT32_MAX; }
 
 Plan make_plan(const Demand& demand, const Budget& budget) {
   if (budget.context > demand.model_context) {
@@ -85,6 +101,9 @@ Plan make_plan(const Demand& demand, const Budget& budget) {
   plan.context = budget.context.value_or(largest_context(demand, plan.chunk, budget.bytes));
   plan.pages = pages_for(demand, plan.context);
   plan.shared_bytes = budget.bytes - demand.program_bytes - demand.weight_bytes;
+  if (demand.pool == PagePool::shared) {
+    widen_pool(demand, plan);
+  }
   return plan;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/function_ref.h"
+#include "engine/load_options.h"
 #include "experts/expert_slots.h"
 
 namespace sluice {
@@ -18,6 +19,7 @@ struct Demand {
   uint64_t page_bytes = 0;
   int model_context = 0;
   int sequences = 1;
+  PagePool pool = PagePool::separate;
   FunctionRef<uint64_t(int chunk, int context)> scratch_bytes;
 };
 
@@ -34,14 +36,15 @@ struct Plan {
   uint64_t minimum_bytes = 0;
   // What the expert cache shares with the context and a step's scratch. Those two take their part as they need it.
   uint64_t shared_bytes = 0;
-  int context = 0;  // for each sequence
-  int pages = 0;    // for all of them
+  int context = 0;     // for each sequence
+  int pages = 0;       // for all of them
+  int kept_pages = 0;  // how many may fill with prefixes before the oldest make way
   int chunk = 0;
   std::string refusal;  // why it does not fit, and the remedy; empty if it does
 
-  // Whether some budget would cut a prefill of this length into chunks. It then goes in bulk (see Step) under every
+  // Some budget would cut a prefill of more tokens than this into chunks. It then goes in bulk (see Step) under every
   // budget, so that --memory never changes an answer. A shorter one is free to use the kernels made for few tokens.
-  bool is_bulk(size_t tokens) const;
+  int bulk_above() const;
 };
 
 Plan make_plan(const Demand& demand, const Budget& budget);

@@ -7,31 +7,44 @@
 
 namespace sluice {
 
-double Profile::other_s() const {
-  return std::max(0.0, wall_s() - phases[Phase::expert_wait] - phases[Phase::expert_matmul] - phases[Phase::attention] -
+namespace {
+
+double unaccounted_s(double total_s, const PhaseTimes& phases) {
+  return std::max(0.0, total_s - phases[Phase::expert_wait] - phases[Phase::expert_matmul] - phases[Phase::attention] -
                            phases[Phase::lm_head]);
 }
 
-Json Profile::to_json() const {
-  return {{"wall_s", wall_s()},
-          {"prefill_s", prefill_s},
-          {"decode_s", decode_s},
-          {"queue_s", queue_s},
-          {"prompt_tokens", prompt_tokens},
-          {"cached_tokens", cached_tokens},
-          {"completion_tokens", completion_tokens},
-          {"forwards", forwards},
-          {"expert_wait_s", phases[Phase::expert_wait]},
+Json phases_json(double total_s, const PhaseTimes& phases) {
+  return {{"expert_wait_s", phases[Phase::expert_wait]},
           {"expert_matmul_s", phases[Phase::expert_matmul]},
           {"attention_s", phases[Phase::attention]},
           {"lm_head_s", phases[Phase::lm_head]},
-          {"other_s", other_s()},
-          {"expert_disk_s", experts.disk_s},
-          {"disk_bytes", experts.disk_bytes},
-          {"expert_hits", experts.hits},
-          {"expert_misses", experts.misses},
-          {"expert_reads", experts.reads},
-          {"wasted_bytes", experts.wasted_bytes}};
+          {"other_s", unaccounted_s(total_s, phases)}};
+}
+
+}  // namespace
+
+double Profile::other_s() const { return unaccounted_s(wall_s(), phases); }
+
+Json Profile::to_json() const {
+  Json json{{"wall_s", wall_s()},
+            {"prefill_s", prefill_s},
+            {"decode_s", decode_s},
+            {"queue_s", queue_s},
+            {"prompt_tokens", prompt_tokens},
+            {"cached_tokens", cached_tokens},
+            {"completion_tokens", completion_tokens},
+            {"forwards", forwards},
+            {"mean_batch", mean_batch}};
+  json.update(phases_json(wall_s(), phases));
+  json.update({{"prefill_phases", phases_json(prefill_s, prefill_phases)},
+               {"expert_disk_s", experts.disk_s},
+               {"disk_bytes", experts.disk_bytes},
+               {"expert_hits", experts.hits},
+               {"expert_misses", experts.misses},
+               {"expert_reads", experts.reads},
+               {"wasted_bytes", experts.wasted_bytes}});
+  return json;
 }
 
 std::string Profile::summary() const {

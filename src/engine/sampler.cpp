@@ -87,6 +87,14 @@ SamplingOptions SamplingOptions::of_model(const Metadata& config) {
           .min_p = setting("generation.min_p", 0, 0, 1)};
 }
 
+void SamplingOptions::check(int vocabulary) const {
+  for (const auto& [token, bias] : logit_bias) {
+    if (token < 0 || token >= vocabulary) {
+      fail<UsageError>("a logit bias names token {}, but this model's tokens are 0 to {}.", token, vocabulary - 1);
+    }
+  }
+}
+
 float log_partition(std::span<const float> logits) {
   const float partition = cpu::log_sum_exp(logits);
   if (!std::isfinite(partition)) {
@@ -107,11 +115,7 @@ Sampler::Sampler(SamplingOptions options, int vocabulary, std::span<const int32_
       constraint_(options_.grammar ? options_.grammar->start() : nullptr),
       random_(options_.seed),
       uses_(vocabulary, -1) {
-  for (const auto& [token, bias] : options_.logit_bias) {
-    if (token < 0 || token >= vocabulary) {
-      fail<UsageError>("a logit bias names token {}, but this model's tokens are 0 to {}.", token, vocabulary - 1);
-    }
-  }
+  options_.check(vocabulary);
   for (const int32_t token : prompt) {
     if (token >= 0 && token < vocabulary) {
       remember(token, 0);

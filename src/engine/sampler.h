@@ -30,6 +30,8 @@ struct SamplingOptions {
 
   // What the model's own files ask for. A model that asks for nothing is decoded greedily, as transformers does.
   static SamplingOptions of_model(const Metadata& config);
+  // Fails with UsageError where a bias names no token.
+  void check(int vocabulary) const;
 };
 
 // What a user has said about sampling.

@@ -12,9 +12,9 @@ std::vector<float> score_tokens(Engine& engine, std::span<const int32_t> tokens)
   Sequence sequence = engine.new_sequence();
   for (size_t done = 0; done + 1 < tokens.size(); done = logprobs.size()) {
     const size_t count = std::min<size_t>(engine.plan().chunk, tokens.size() - 1 - done);
-    const Work work{&sequence, tokens.subspan(done, count), true, engine.plan().is_bulk(tokens.size() - 1)};
+    const Work work{&sequence, tokens.subspan(done, count), true, std::ssize(tokens) - 1 > engine.plan().bulk_above()};
     engine.step_showing_all(work, [&](int index, std::span<float> logits) {
-      logprobs.push_back(logits[tokens[done + index + 1]] - log_partition(logits));
+      logprobs.push_back(score_token(logits, tokens[done + index + 1], 0).logprob);
     });
   }
   return logprobs;

@@ -1,27 +1,77 @@
-// Which pages of attention memory hold which sequence's tokens. It sees counts, never tensors.
+// Which pages of attention memory hold which tokens. It sees counts, never tensors.
+//
+// A page is known by the key of all tokens before it, and by its own. Full pages are shared by all sequences that start
+// alike, and a page that no sequence uses stays until its room is needed.
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "base/function_ref.h"
+#include "engine/prefix_key.h"
+
 namespace sluice {
+
+// Hears of the moments at which a page can be copied elsewhere.
+class PageWatcher {
+ public:
+  virtual ~PageWatcher() = default;
+  // It is full, or its sequence has let it go.
+  virtual void on_settled(int32_t page) noexcept = 0;
+  virtual void before_reuse(int32_t page) = 0;
+};
 
 class SequenceCache {
  public:
-  explicit SequenceCache(int pages) : pages_(pages) {}
+  struct Page {
+    PrefixKey parent;
+    std::vector<int32_t> tokens;  // none in a page that is free or just taken
+    int users = 0;
+    uint64_t released_at = 0;  // on the cache's own clock
+  };
 
-  // Pages are handed out lowest first, so those from this one on have never been written and take no memory.
-  int pages_touched() const { return touched_; }
+  struct Match {
+    int32_t page = 0;
+    int tokens = 0;
+  };
+
+  // Unused pages make way for new ones once `kept_pages` have been touched.
+  explicit SequenceCache(int pages, int kept_pages = 0) : capacity_(pages), kept_pages_(kept_pages) {}
+
+  int capacity() const { return capacity_; }
+  int kept_pages() const { return kept_pages_; }
+  // Pages are handed out lowest first, so those from this one on take no memory.
+  int pages_touched() const { return static_cast<int>(pages_.size()); }
+  int live_pages() const { return live_pages_; }
+  int idle_pages() const { return idle_pages_; }
+
+  const Page& page(int32_t page) const { return pages_[page]; }
+  // The page after `parent` that shares the longest start with `tokens`.
+  std::optional<Match> find(const PrefixKey& parent, std::span<const int32_t> tokens) const;
+
+  // Lowers `pages_touched` towards `pages`, as far as the pages up there are unused and `may_drop` agrees.
+  void shrink(int pages, FunctionRef<bool(int32_t page)> may_drop);
+  void watch(PageWatcher* watcher) { watcher_ = watcher; }
 
  private:
   friend class Sequence;
-  int32_t take_page();
-  void return_page(int32_t page);
+  int32_t take();
+  void hold(int32_t page);
+  void release(int32_t page) noexcept;
+  void write(int32_t page, const PrefixKey& parent, int offset, std::span<const int32_t> tokens);
+  void forget(int32_t page);
 
-  int pages_;
-  int touched_ = 0;
-  std::vector<int32_t> returned_;  // a heap, lowest on top
+  int capacity_;
+  int kept_pages_;
+  std::vector<Page> pages_;
+  std::multimap<PrefixKey, int32_t> children_;  // every page that has tokens, under its parent
+  int live_pages_ = 0;
+  int idle_pages_ = 0;
+  uint64_t clock_ = 0;
+  PageWatcher* watcher_ = nullptr;
 };
 
 // The tokens whose keys and values are stored, and their pages. It must not outlive its cache.
@@ -34,17 +84,26 @@ class Sequence {
   std::span<const int32_t> tokens() const { return tokens_; }
   std::span<const int32_t> pages() const { return pages_; }
   int size() const { return static_cast<int>(tokens_.size()); }
+  // One for each full page.
+  std::span<const PrefixKey> keys() const { return keys_; }
+  PrefixKey last_key() const { return keys_.empty() ? PrefixKey{} : keys_.back(); }
 
   // Takes the pages for that many more tokens.
   void make_room(int tokens);
   // Only once their step has ended, so that a failed step leaves the sequence as it was.
-  void append(std::span<const int32_t> tokens) { tokens_.insert(tokens_.end(), tokens.begin(), tokens.end()); }
-  void truncate(int tokens);
+  void append(std::span<const int32_t> tokens);
+  // Goes on from the last full page with all of `page`, which is full or has no user.
+  void share(int32_t page);
+  // The page that it then ends in, if only in part, must be its own.
+  void truncate(int tokens) noexcept;
 
  private:
+  void extend(std::span<const int32_t> tokens);
+
   SequenceCache* cache_;
   std::vector<int32_t> tokens_;
   std::vector<int32_t> pages_;
+  std::vector<PrefixKey> keys_;
 };
 
 }  // namespace sluice

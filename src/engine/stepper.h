@@ -16,7 +16,7 @@ struct Work {
   Sequence* sequence;
   std::span<const int32_t> tokens;
   bool wants_logits = true;  // after its last token
-  bool in_bulk = false;      // see Plan::is_bulk
+  bool in_bulk = false;      // see Plan::bulk_above
 };
 
 struct Capacity {
@@ -25,6 +25,7 @@ struct Capacity {
   int chunk = 0;      // tokens in one step
   int sequences = 0;  // in one step
   uint64_t page_bytes = 0;
+  int bulk_above = 0;  // see Plan::bulk_above
 };
 
 // One thread at a time uses it. A step that fails leaves every sequence as it was, and the stepper usable.

@@ -1,4 +1,4 @@
-// One answer to one prompt: prefill, then decode until something stops it.
+// One answer to one prompt, for a caller that has the scheduler to itself and waits for the end.
 #pragma once
 
 #include <functional>
@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine.h"
-#include "engine/sampler.h"
+#include "engine/scheduler.h"
+#include "model/model.h"
 #include "text/tokenizer.h"
 
 namespace sluice {
@@ -26,8 +26,6 @@ struct TurnEvents {
   std::function<bool()> is_cancelled;                  // asked between steps
 };
 
-enum class FinishReason { stop, length, cancelled };
-
 struct Turn {
   std::string text;
   std::vector<Token> tokens;  // a stop token among them
@@ -36,12 +34,9 @@ struct Turn {
   Profile profile;
 };
 
-// What `sequence` already holds of the prompt's start is not computed again.
-Turn take_turn(Engine& engine, const Tokenizer& tokenizer, Sequence& sequence, std::span<const Token> prompt,
+// `prompt` has passed `check_length`. What earlier turns computed of its start is not computed again.
+Turn take_turn(Scheduler& scheduler, const Tokenizer& tokenizer, std::span<const Token> prompt,
                const TurnOptions& options, const TurnEvents& events = {});
-
-// Adds `tokens` in chunks, leaving the logits after the last. `go_on` is told how many are done before each chunk.
-bool prefill(Engine& engine, Sequence& sequence, std::span<const Token> tokens, FunctionRef<bool(int done)> go_on);
 
 // Fails, with the remedy, unless `tokens` and `room` more fit `context`. Needs no weights.
 void check_length(const Model& model, int context, size_t tokens, int room);

@@ -39,6 +39,9 @@ class Executor {
   void run(const Step& step, Outputs outputs);
   void project_rows(int first_row, int rows);
 
+  std::byte* page(int32_t page) const { return pages_->data() + page * page_bytes_; }
+  void release_pages_from(int32_t page) { pages_->release_from(page * page_bytes_); }
+
   // One row, of those that the last call computed.
   void download_logits(int row, std::span<float> logits);
 

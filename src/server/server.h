@@ -25,16 +25,15 @@ struct Served {
 
 struct ServerOptions {
   bool reuses_prefixes = true;
-  int queue_limit = 256;     // answers that wait for their turn
+  bool profiles = true;
+  int queue_limit = 128;     // answers that wait for their turn
   double keep_alive_s = 10;  // the longest silence towards a client
-  double drain_limit_s = 30;
+  int drain_limit_s = 30;
 };
 
-// Comes before any thread is started, so that all of them leave SIGINT and SIGTERM to `serve`.
-void reserve_stop_signals();
-
-// The first signal lets the requests under way end, for `drain_limit_s` at most; a second fails them at once. The
-// prefix cache is saved either way.
-void serve(const Served& served, Listener& listener, const ServerOptions& options);
+// The first SIGINT or SIGTERM lets the requests under way end, for `drain_limit_s` at most; a second fails them.
+// The prefix cache is saved either way. The scheduler runs on the calling thread.
+// `announce` is called once requests and signals will both be heard.
+void serve(const Served& served, Listener& listener, const ServerOptions& options, FunctionRef<void()> announce);
 
 }  // namespace sluice::server

@@ -36,7 +36,8 @@ struct Translation {
 // Threads share one. All that it is given must outlive it.
 class Service {
  public:
-  Service(ModelCard card, const Tokenizer& tokenizer, const ChatCodec& codec, Dispatcher& dispatcher);
+  Service(ModelCard card, const Tokenizer& tokenizer, const ChatCodec& codec, Dispatcher& dispatcher,
+          double keep_alive_s);
 
   const ModelCard& card() const { return card_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
@@ -50,6 +51,7 @@ class Service {
   const Tokenizer& tokenizer_;
   const ChatCodec& codec_;
   Dispatcher& dispatcher_;
+  double keep_alive_s_;
 };
 
 }  // namespace sluice::server

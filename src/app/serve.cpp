@@ -1,0 +1,141 @@
+// sluice serve: the API and the dashboard.
+#include <malloc.h>
+
+#include <ctime>
+
+#include "app/commands.h"
+#include "app/load_flags.h"
+#include "app/model_argument.h"
+#include "app/serve_flags.h"
+#include "app/terminal.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "engine/dispatcher.h"
+#include "engine/engine.h"
+#include "hub/settings.h"
+#include "server/observatory.h"
+
+namespace sluice {
+namespace {
+
+// Coding agents open with a prompt of up to about 25,000 tokens.
+constexpr int agent_context = 32768;
+
+struct Flags {
+  LoadFlags load;
+  ServeFlags serve;
+};
+
+std::string model_name(const std::string& argument) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(argument, ignored)) {
+    return argument;
+  }
+  const std::filesystem::path path = std::filesystem::absolute(argument).lexically_normal();
+  return path.extension() == ".gguf" ? path.stem()
+         : path.has_filename()       ? path.filename()
+                                     : path.parent_path().filename();
+}
+
+std::optional<ChatTemplate> find_template(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
+  try {
+    if (std::optional<ChatTemplate> found = ChatTemplate::find(checkpoint, tokenizer)) {
+      return found;
+    }
+    note("this model has no chat template, so only /v1/completions will answer.");
+  } catch (const Error& error) {
+    note("only /v1/completions will answer, since {}", error.what());
+  }
+  return std::nullopt;
+}
+
+// Threads that come and go would otherwise each keep the heap of their largest request.
+void keep_heap_small() {
+#ifdef __GLIBC__
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 256 * kib);
+#endif
+}
+
+LoadOptions load_options(const Flags& flags, const Model& model, const server::ListenerOptions& listening,
+                         const std::optional<PrefixStoreOptions>& storing) {
+  LoadOptions options = flags.load.options;
+  options.sequences = flags.serve.sequences();
+  options.pool = PagePool::shared;
+  options.caller_bytes = server::Listener::memory_bytes(listening) + Dispatcher::token_limit * sizeof(Token) +
+                         ChatCodec::memory_bytes(model.vocabulary) + server::Observatory::memory_bytes(model) +
+                         (storing ? PrefixStore::memory_bytes(storing->page_bytes, storing->limit_bytes) : 0);
+  return options;
+}
+
+// A folder that the user named must work. The default one is no reason not to serve.
+std::unique_ptr<PrefixStore> open_store(const PrefixStoreOptions& options, bool is_named) {
+  try {
+    return std::make_unique<PrefixStore>(options);
+  } catch (const Error& error) {
+    if (is_named) {
+      throw;
+    }
+    note("prefixes are kept in memory only: {}", error.what());
+    return nullptr;
+  }
+}
+
+void announce(const Flags& flags, const server::ModelCard& card, const Model& model, const std::string& address) {
+  note("{} on {}; context of {} tokens.", card.name, card.device, card.context);
+  if (card.context < agent_context) {
+    note("warning: coding agents need a context of {} or more. {}", agent_context,
+         model.context < agent_context ? "Use a model that has it."
+         : flags.load.options.context  ? "Raise --context."
+                                       : "Raise --memory.");
+  }
+  if (flags.load.json) {
+    return print_json({{"address", address}, {"model", card.name}, {"context", card.context}});
+  }
+  note("`sluice connect` sets up coding agents and chat apps. Ctrl-C stops. The dashboard and the API are at:");
+  print_line(address);
+}
+
+void serve(const Flags& flags) {
+  keep_heap_small();
+  const server::ServerOptions serving = flags.serve.server_options();
+  const server::ListenerOptions listening =
+      flags.serve.listener_options(flags.load.options.memory_bytes.value_or(available_memory_bytes()));
+  const Checkpoint checkpoint(resolve_model(flags.load.model));
+  const Model model = describe_model(checkpoint);
+  const Tokenizer tokenizer(checkpoint);
+  std::optional<PrefixStoreOptions> storing = flags.serve.store_options(model.needs().page_bytes);
+
+  server::Listener listener(listening);
+  const ChatCodec codec(find_template(checkpoint, tokenizer), tokenizer);
+  Engine engine(checkpoint, model, choose_placement(model, load_options(flags, model, listening, storing)));
+  std::unique_ptr<PrefixStore> store;
+  if (storing) {
+    storing->model = identify_model(checkpoint, engine.backend().in_host_memory() ? "cpu" : "cuda");
+    store = open_store(*storing, flags.serve.cache_folder.has_value());
+  }
+  engine.load_all_experts();
+
+  const server::ModelCard card{.name = model_name(flags.load.model),
+                               .architecture = model.architecture,
+                               .device = engine.backend().description(),
+                               .context = engine.plan().context,
+                               .vocabulary = model.vocabulary,
+                               .loaded_at = std::time(nullptr),
+                               .sampling = SamplingOptions::of_model(checkpoint.config())};
+  server::serve({card, engine, &engine, tokenizer, codec, store.get()}, listener, serving,
+                [&] { announce(flags, card, model, listener.address()); });
+}
+
+}  // namespace
+
+void add_serve_command(Command& program) {
+  Command command = program.subcommand("serve", "Serve the OpenAI and Anthropic APIs, and the dashboard");
+  auto& flags = command.state<Flags>();
+  add_load_flags(command, flags.load);
+  add_serve_flags(command, flags.serve);
+  command.footer(fmt::format("{}\n\n{}", serve_environment_help, hub::environment_help));
+  command.action([&flags] { serve(flags); });
+}
+
+}  // namespace sluice

@@ -1,0 +1,104 @@
+#include "engine/generation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace sluice {
+
+Generation::Generation(Job job, uint64_t id, double arrived_s, Stepper& stepper)
+    : job_(std::move(job)),
+      capacity_(stepper.capacity()),
+      most_tokens_(
+          std::min(job_.max_tokens.value_or(INT32_MAX), capacity_.context - static_cast<int>(job_.prompt->size()))),
+      charged_until_s_(arrived_s),
+      state_{.id = id, .start_s = arrived_s, .profile = {.prompt_tokens = static_cast<int>(job_.prompt->size())}},
+      sequence_(stepper.cache()) {}
+
+void Generation::start(double at_s) {
+  state_.profile.queue_s += std::max(0.0, at_s - charged_until_s_);
+  charged_until_s_ = at_s;
+  if (!has_started()) {
+    state_.start_s = at_s;
+    tokens_ = *job_.prompt;
+    sampler_.emplace(job_.sampling, capacity_.vocabulary, tokens_);
+  }
+}
+
+void Generation::count_cached(int tokens) {
+  // What it takes back after giving up its pages is its own work.
+  const int first_new = std::max(sequence_.size() - tokens, state_.prefilled_tokens);
+  state_.profile.cached_tokens += std::max(0, std::min(sequence_.size(), state_.profile.prompt_tokens) - first_new);
+  state_.prefilled_tokens = std::max(state_.prefilled_tokens, std::min(sequence_.size(), state_.profile.prompt_tokens));
+}
+
+void Generation::report_progress() {
+  if (std::exchange(reported_tokens_, state_.prefilled_tokens) != state_.prefilled_tokens) {
+    job_.listener->on_prefill(state_.prefilled_tokens, state_.profile.cached_tokens);
+  }
+}
+
+// A long prompt goes in bulk however much of it was cached, so that the cache does not change its answer.
+Work Generation::work(int tokens) {
+  return {.sequence = &sequence_,
+          .tokens = std::span(tokens_).subspan(sequence_.size(), tokens),
+          .wants_logits = tokens == pending_tokens() && most_tokens_ > 0,
+          .in_bulk = !is_streaming() && std::ssize(tokens_) > capacity_.bulk_above};
+}
+
+void Generation::score(int position, std::span<float> logits) {
+  if (position + 1 == std::ssize(tokens_)) {
+    return most_tokens_ > 0 ? choose(logits) : void();
+  }
+  if (position == scored_tokens_) {
+    ++scored_tokens_;
+    job_.listener->on_prompt_token(score_token(logits, tokens_[position + 1], job_.sampling.alternatives));
+  }
+}
+
+void Generation::choose(std::span<float> logits) { chosen_ = sampler_->choose(logits); }
+
+void Generation::charge(const StepReport& step, int batch, double share) {
+  Profile& profile = state_.profile;
+  const double seconds = step.end_s - std::exchange(charged_until_s_, step.end_s);
+  (profile.completion_tokens == 0 ? profile.prefill_s : profile.decode_s) += seconds;
+  profile.mean_batch += (batch - profile.mean_batch) * seconds / std::max(profile.wall_s(), 1e-9);
+  profile.phases += step.phases;
+  if (profile.completion_tokens == 0) {
+    profile.prefill_phases = profile.phases;
+  }
+  const auto part = [&](uint64_t total) { return static_cast<uint64_t>(std::llround(total * share)); };
+  profile.experts.hits += part(step.experts.hits);
+  profile.experts.misses += part(step.experts.misses);
+  profile.experts.reads += part(step.experts.reads);
+  profile.experts.disk_bytes += part(step.experts.disk_bytes);
+  profile.experts.wasted_bytes += part(step.experts.wasted_bytes);
+  profile.experts.disk_s += step.experts.disk_s;
+  state_.prefilled_tokens = std::max(state_.prefilled_tokens, std::min(sequence_.size(), profile.prompt_tokens));
+}
+
+void Generation::deliver() {
+  Profile& profile = state_.profile;
+  if (chosen_) {
+    const Choice choice = *std::exchange(chosen_, std::nullopt);
+    tokens_.push_back(choice.token);
+    profile.forwards = ++profile.completion_tokens;
+    if (!job_.listener->on_token(choice)) {
+      return end(FinishReason::stop);
+    }
+  }
+  if (profile.completion_tokens == most_tokens_ && state_.prefilled_tokens == profile.prompt_tokens) {
+    end(FinishReason::length);
+  }
+}
+
+void Generation::end(FinishReason reason, std::string failure) {
+  if (!ending_) {
+    ending_ = reason;
+    failure_ = std::move(failure);
+  }
+}
+
+void Generation::report_end() { job_.listener->on_end(*ending_, state_.profile, failure_); }
+
+}  // namespace sluice

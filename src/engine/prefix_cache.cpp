@@ -1,0 +1,119 @@
+#include "engine/prefix_cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backend/operations.h"
+
+namespace sluice {
+
+PrefixCache::PrefixCache(Stepper& stepper, PrefixStore* store)
+    : stepper_(stepper), cache_(stepper.cache()), store_(store) {
+  if (store_ != nullptr) {
+    saving_.resize(cache_.capacity());
+    unsaved_.reserve(2 * saving_.size());
+    cache_.watch(this);
+  }
+}
+
+PrefixCache::~PrefixCache() { cache_.watch(nullptr); }
+
+bool PrefixCache::resume(Sequence& sequence, std::span<const int32_t> tokens, double deadline_s) {
+  for (size_t start = sequence.keys().size() * page_tokens; start < tokens.size(); start += page_tokens) {
+    const std::span<const int32_t> wanted = tokens.subspan(start, std::min<size_t>(page_tokens, tokens.size() - start));
+    const int held = sequence.size() - static_cast<int>(start);
+    const SequenceCache::Match match = cache_.find(sequence.last_key(), wanted).value_or(SequenceCache::Match{});
+    const bool loaded = match.tokens < std::ssize(wanted) && load(sequence, wanted, std::max(held, match.tokens));
+    if (!loaded && match.tokens > held) {
+      adopt(sequence, match, wanted.first(match.tokens));
+    }
+    if (static_cast<size_t>(sequence.size()) < start + page_tokens) {
+      break;
+    }
+    if (loaded && now_s() > deadline_s) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// A page that the sequence would write over, or write in beside another, is copied.
+void PrefixCache::adopt(Sequence& sequence, const SequenceCache::Match& match, std::span<const int32_t> tokens) {
+  const SequenceCache::Page& page = cache_.page(match.page);
+  if (match.tokens == page_tokens || (page.users == 0 && match.tokens == std::ssize(page.tokens))) {
+    return sequence.share(match.page);
+  }
+  // Read first: the page that is taken for the copy may be this very one.
+  copy_.resize(stepper_.capacity().page_bytes);
+  stepper_.read_page(match.page, copy_);
+  fill_next_page(sequence, tokens, copy_);
+}
+
+bool PrefixCache::load(Sequence& sequence, std::span<const int32_t> tokens, int to_beat) {
+  const std::optional<StoredPage> stored = store_ != nullptr ? store_->find(sequence.last_key(), tokens) : std::nullopt;
+  if (!stored || stored->matching_tokens <= to_beat) {
+    return false;
+  }
+  // The page is taken before the store is entered, since taking one may save another.
+  sequence.make_room(sequence.size() % page_tokens == 0 ? 1 : 0);
+  return store_->load(*stored, [&](std::span<const std::byte> bytes) {
+    fill_next_page(sequence, tokens.first(stored->matching_tokens), bytes);
+  });
+}
+
+// `tokens` are all that the page after the sequence's last full one is to hold.
+void PrefixCache::fill_next_page(Sequence& sequence, std::span<const int32_t> tokens,
+                                 std::span<const std::byte> bytes) {
+  const std::span<const int32_t> gained = tokens.subspan(sequence.size() % page_tokens);
+  sequence.make_room(static_cast<int>(gained.size()));
+  stepper_.write_page(sequence.pages()[sequence.keys().size()], bytes);
+  sequence.append(gained);
+}
+
+void PrefixCache::touch(const Sequence& sequence) {
+  if (store_ != nullptr) {
+    store_->touch(sequence.keys());
+  }
+}
+
+void PrefixCache::on_settled(int32_t page) noexcept {
+  if (std::exchange(saving_[page], Saving::due) != Saving::unlisted) {
+    return;
+  }
+  if (unsaved_.size() == unsaved_.capacity()) {
+    unsaved_.erase(unsaved_.begin(), unsaved_.begin() + static_cast<ptrdiff_t>(std::exchange(next_unsaved_, 0)));
+  }
+  unsaved_.push_back(page);
+}
+
+void PrefixCache::save(int32_t page) {
+  if (saving_[page] == Saving::due) {
+    saving_[page] = Saving::done;
+    const SequenceCache::Page& entry = cache_.page(page);
+    store_->save(entry.parent, entry.tokens, [&](std::span<std::byte> out) { stepper_.read_page(page, out); });
+  }
+}
+
+void PrefixCache::save_next() {
+  const int32_t page = unsaved_[next_unsaved_];
+  save(page);
+  saving_[page] = Saving::unlisted;
+  ++next_unsaved_;
+}
+
+void PrefixCache::save_ready() {
+  while (has_unsaved() && store_->is_ready()) {
+    save_next();
+  }
+}
+
+void PrefixCache::shrink(int pages) {
+  cache_.shrink(pages, [&](int32_t page) {
+    const SequenceCache::Page& entry = cache_.page(page);
+    const std::optional<StoredPage> stored =
+        store_ != nullptr ? store_->find(entry.parent, entry.tokens) : std::nullopt;
+    return stored && stored->matching_tokens == std::ssize(entry.tokens);
+  });
+}
+
+}  // namespace sluice

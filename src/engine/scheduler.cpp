@@ -1,0 +1,298 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "backend/operations.h"
+#include "base/sizes.h"
+
+namespace sluice {
+namespace {
+
+// Loading a stored prefix holds the other streams up for no longer than this at a time.
+constexpr double load_slice_s = 0.1;
+// Fewer tokens than this are computed side by side sooner than waited for.
+constexpr int worth_waiting_tokens = 32;
+
+// As if it shared none.
+int pages_of(const Generation& generation) {
+  return ceil_div(static_cast<int>(generation.tokens().size()), page_tokens);
+}
+
+int pages_of(const std::vector<std::unique_ptr<Generation>>& generations) {
+  return std::accumulate(generations.begin(), generations.end(), 0,
+                         [](int pages, const auto& generation) { return pages + pages_of(*generation); });
+}
+
+template <class Action>
+void attempt(Generation& generation, const Action& action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    generation.end(FinishReason::failed, error.what());
+  }
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Stepper& stepper, const SchedulerOptions& options)
+    : stepper_(stepper), options_(options), capacity_(stepper.capacity()), prefixes_(stepper, options.store) {}
+
+void Scheduler::add(Job job, double arrived_s) {
+  prompt_tokens_ += job.prompt->size();
+  waiting_.push_back(std::make_unique<Generation>(std::move(job), ++last_id_, arrived_s, stepper_));
+}
+
+void Scheduler::advance() {
+  end_cancelled();
+  fit_pages();
+  admit();
+  if (!running_.empty()) {
+    StepReport report{.start_s = now_s()};
+    const std::vector<Share> batch = compose(resume_prompts(report));
+    compute(batch, report);
+    conclude(batch, report);
+    retire();
+    prefixes_.save_ready();
+  }
+  show_occupancy();
+}
+
+void Scheduler::fail_all(const std::string& failure) {
+  std::ranges::move(waiting_, std::back_inserter(running_));
+  waiting_.clear();
+  for (const auto& generation : running_) {
+    generation->end(FinishReason::failed, failure);
+  }
+  retire();
+  show_occupancy();
+}
+
+bool Scheduler::save_a_page() {
+  if (!prefixes_.has_unsaved()) {
+    show_occupancy();
+    return false;
+  }
+  prefixes_.save_next();
+  return true;
+}
+
+void Scheduler::end_cancelled() {
+  for (std::unique_ptr<Generation>& generation : waiting_) {
+    if (generation->is_cancelled()) {
+      generation->end(FinishReason::cancelled);
+      running_.push_back(std::move(generation));
+    }
+  }
+  std::erase(waiting_, nullptr);
+  for (const auto& generation : running_) {
+    if (generation->is_cancelled()) {
+      generation->end(FinishReason::cancelled);
+    }
+  }
+  retire();
+}
+
+// The latest job makes way when answers outgrow attention memory. Its pages pass to the prefix cache, and come back
+// from there.
+void Scheduler::fit_pages() {
+  while (pages_of(running_) > stepper_.cache().capacity()) {
+    running_.back()->sequence().truncate(0);
+    waiting_.push_front(std::move(running_.back()));
+    running_.pop_back();
+  }
+}
+
+void Scheduler::admit() {
+  const SequenceCache& cache = stepper_.cache();
+  if (running_.empty() && !waiting_.empty()) {
+    stepper_.take_profile();
+    // What one long conversation took from the expert cache goes back when a much shorter one follows.
+    prefixes_.shrink(std::max(cache.kept_pages(), 2 * pages_of(*waiting_.front())));
+  }
+  while (!waiting_.empty() && std::ssize(running_) < capacity_.sequences) {
+    const int room_to_grow = static_cast<int>(running_.size()) + 1;
+    if (!running_.empty() && pages_of(running_) + pages_of(*waiting_.front()) + room_to_grow > cache.capacity()) {
+      break;
+    }
+    Generation& generation = *running_.emplace_back(std::move(waiting_.front()));
+    waiting_.pop_front();
+    attempt(generation, [&] { generation.start(now_s()); });
+  }
+  retire();
+}
+
+void Scheduler::retire() {
+  std::erase_if(running_, [&](const std::unique_ptr<Generation>& generation) {
+    if (!generation->ending()) {
+      return false;
+    }
+    prompt_tokens_ -= generation->state().profile.prompt_tokens;
+    prefixes_.touch(generation->sequence());
+    if (options_.witness != nullptr) {
+      options_.witness->on_turn_end(generation->state(), *generation->ending());
+    }
+    generation->report_end();
+    return true;
+  });
+}
+
+void Scheduler::show_occupancy() {
+  if (options_.witness == nullptr) {
+    return;
+  }
+  std::vector<const TurnState*> turns(running_.size());
+  std::ranges::transform(running_, turns.begin(), [](const auto& generation) { return &generation->state(); });
+  options_.witness->on_occupancy({.running = turns,
+                                  .waiting = static_cast<int>(waiting_.size()),
+                                  .live_pages = stepper_.cache().live_pages(),
+                                  .cached_pages = options_.reuses_prefixes ? stepper_.cache().idle_pages() : 0,
+                                  .stored_bytes = prefixes_.stored_bytes()});
+}
+
+// Takes what the prefix cache has for each prompt, and returns those that must now be computed.
+std::vector<Generation*> Scheduler::resume_prompts(StepReport& report) {
+  std::vector<Generation*> prompts;
+  bool any = false;
+  for (const auto& generation : running_) {
+    if (generation->is_streaming()) {
+      continue;
+    }
+    any = true;
+    attempt(*generation, [&] {
+      Sequence& sequence = generation->sequence();
+      if (options_.reuses_prefixes && !generation->scores_prompt()) {
+        const int held = sequence.size();
+        // The last token is always computed, for its logits.
+        const bool whole = prefixes_.resume(sequence, generation->tokens().first(generation->tokens().size() - 1),
+                                            report.start_s + load_slice_s);
+        generation->count_cached(sequence.size() - held);
+        if (!whole || follows_another(*generation)) {
+          return;
+        }
+      }
+      generation->report_progress();
+      if (!generation->is_streaming()) {
+        prompts.push_back(generation.get());
+      }
+    });
+  }
+  if (any) {
+    report.phases[Phase::attention] += now_s() - report.start_s;
+    show_occupancy();
+  }
+  return prompts;
+}
+
+// Whether an earlier job is about to compute this one's next tokens.
+bool Scheduler::follows_another(const Generation& follower) const {
+  const size_t reach = follower.tokens().size() - follower.pending_tokens() + worth_waiting_tokens;
+  return reach < follower.tokens().size() &&
+         std::ranges::any_of(
+             running_,
+             [&](const auto& leader) {
+               const std::span<const int32_t> tokens = leader->tokens();
+               return leader->state().id < follower.state().id && !leader->ending() && tokens.size() >= reach &&
+                      tokens.size() - leader->pending_tokens() < reach &&
+                      std::ranges::equal(tokens.first(reach), follower.tokens().first(reach));
+             });
+}
+
+std::vector<Scheduler::Share> Scheduler::compose(std::vector<Generation*> prompts) const {
+  std::vector<Share> batch;
+  for (const auto& generation : running_) {
+    if (generation->is_streaming() && !generation->ending()) {
+      batch.push_back({generation.get(), 1, true});
+    }
+  }
+  const int room = capacity_.chunk - static_cast<int>(batch.size());
+  int left = options_.is_shared ? pacer_.prefill_tokens(room, !batch.empty()) : room;
+  if (prompts.empty() || left == 0) {
+    return batch;
+  }
+  Generation* const oldest = prompts.front();
+  if (oldest->scores_prompt()) {
+    return {{oldest, std::min(left, oldest->pending_tokens())}};
+  }
+  // The oldest prompt is sure of half the step, and the rest goes to the shortest: none starves, and a quick question
+  // overtakes a long document.
+  const int assured = std::min(oldest->pending_tokens(), (left + 1) / 2);
+  left -= assured;
+  std::erase_if(prompts, std::mem_fn(&Generation::scores_prompt));
+  std::ranges::stable_sort(prompts, {}, &Generation::pending_tokens);
+  for (Generation* prompt : prompts) {
+    const int given = prompt == oldest ? assured : 0;
+    const int more = std::min(left, prompt->pending_tokens() - given);
+    left -= more;
+    if (given + more > 0) {
+      batch.push_back({prompt, given + more});
+    }
+  }
+  return batch;
+}
+
+void Scheduler::compute(std::span<const Share> batch, StepReport& report) {
+  if (batch.empty()) {
+    return;
+  }
+  std::vector<Work> works(batch.size());
+  std::ranges::transform(batch, works.begin(), [](const Share& share) { return share.generation->work(share.tokens); });
+  const auto sample = [&](Generation& generation, const auto& action) {
+    const double start_s = now_s();
+    attempt(generation, action);
+    report.phases[Phase::lm_head] += now_s() - start_s;
+  };
+  Generation& first = *batch.front().generation;
+  try {
+    if (first.scores_prompt()) {
+      const int position = first.sequence().size();
+      return stepper_.step_showing_all(works.front(), [&](int index, std::span<float> logits) {
+        sample(first, [&] { first.score(position + index, logits); });
+      });
+    }
+    stepper_.step(works);
+  } catch (const std::exception& error) {
+    if (batch.size() == 1) {
+      return first.end(FinishReason::failed, error.what());
+    }
+    // One by one, to find whose failure it is.
+    for (const Share& share : batch) {
+      compute({&share, 1}, report);
+    }
+    return;
+  }
+  int output = 0;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    if (Generation& generation = *batch[i].generation; works[i].wants_logits) {
+      attempt(generation, [&] {
+        const std::span<float> logits = stepper_.logits(output++);
+        sample(generation, [&] { generation.choose(logits); });
+      });
+    }
+  }
+}
+
+void Scheduler::conclude(std::span<const Share> batch, StepReport& report) {
+  const Profile measured = stepper_.take_profile();
+  report.phases += measured.phases;
+  report.experts = measured.experts;
+  report.end_s = now_s();
+  for (const Share& share : batch) {
+    (share.is_stream ? report.decode_tokens : report.prefill_tokens) += share.tokens;
+  }
+  const auto running = static_cast<int>(running_.size());
+  const auto streams = static_cast<int>(
+      std::ranges::count_if(running_, [](const auto& each) { return each->state().profile.completion_tokens > 0; }));
+  pacer_.record(report, running - streams, streams);
+  if (options_.witness != nullptr) {
+    options_.witness->on_step(report);
+  }
+  for (const auto& generation : running_) {
+    const auto own = std::ranges::find(batch, generation.get(), &Share::generation);
+    const double tokens = own != batch.end() ? own->tokens : 0;
+    generation->charge(report, running, tokens / std::max(1, report.prefill_tokens + report.decode_tokens));
+    attempt(*generation, [&] { generation->deliver(); });
+  }
+}
+
+}  // namespace sluice

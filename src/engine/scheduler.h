@@ -1,0 +1,69 @@
+// Continuous batching: each step has one token of every answer under way, and a share of the prompts that are being
+// read, so that all who need an expert share one read of it. It sees token counts and pages, never tensors.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/generation.h"
+#include "engine/pacer.h"
+#include "engine/prefix_cache.h"
+
+namespace sluice {
+
+struct SchedulerOptions {
+  bool reuses_prefixes = true;
+  bool is_shared = false;  // jobs may arrive at any time, so no step may take long
+  PrefixStore* store = nullptr;
+  Witness* witness = nullptr;
+};
+
+// One thread drives it. A failure ends only the jobs that it is due to.
+class Scheduler {
+ public:
+  explicit Scheduler(Stepper& stepper, const SchedulerOptions& options = {});
+
+  void add(Job job, double arrived_s);
+  int jobs() const { return static_cast<int>(waiting_.size() + running_.size()); }
+  size_t prompt_tokens() const { return prompt_tokens_; }
+  // Ends the jobs that were cancelled, lets in those that fit, and takes one step.
+  void advance();
+  void fail_all(const std::string& failure);
+
+  // For when there are no jobs. False once every page is saved.
+  bool save_a_page();
+
+ private:
+  struct Share {
+    Generation* generation;
+    int tokens;
+    bool is_stream = false;
+  };
+
+  void end_cancelled();
+  void fit_pages();
+  void admit();
+  void retire();
+  void show_occupancy();
+
+  std::vector<Generation*> resume_prompts(StepReport& report);
+  bool follows_another(const Generation& follower) const;
+  std::vector<Share> compose(std::vector<Generation*> prompts) const;
+  void compute(std::span<const Share> batch, StepReport& report);
+  void conclude(std::span<const Share> batch, StepReport& report);
+
+  Stepper& stepper_;
+  SchedulerOptions options_;
+  Capacity capacity_;
+  PrefixCache prefixes_;
+  Pacer pacer_;
+  uint64_t last_id_ = 0;
+  size_t prompt_tokens_ = 0;  // of all jobs
+  // Both in the order of arrival.
+  std::deque<std::unique_ptr<Generation>> waiting_;
+  std::vector<std::unique_ptr<Generation>> running_;
+};
+
+}  // namespace sluice

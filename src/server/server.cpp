@@ -1,0 +1,68 @@
+#include "server/server.h"
+
+#include <thread>
+
+#include <nlohmann/json.hpp>
+
+#include "base/log.h"
+#include "engine/dispatcher.h"
+#include "server/observatory.h"
+#include "server/routes.h"
+#include "server/stop_signals.h"
+
+namespace sluice::server {
+namespace {
+
+Routes make_routes(const Service& service) {
+  Routes routes{
+      {"GET", "/health", [](Exchange& exchange) { exchange.reply({{"status", "ok"}}); }, Route::Access::open}};
+  add_chat_completions_route(routes, service);
+  add_completions_route(routes, service);
+  add_responses_route(routes, service);
+  add_messages_routes(routes, service);
+  add_models_routes(routes, service);
+  add_tokenize_route(routes, service);
+  add_asset_routes(routes);
+  return routes;
+}
+
+// Listens until a signal comes, and then ends the requests and the scheduler in that order.
+void supervise(Listener& listener, const Routes& routes, Dispatcher& dispatcher, int drain_limit_s) {
+  const std::jthread listening([&] {
+    listener.run(routes);
+    StopSignals::wake();
+  });
+  StopSignals::wait(std::nullopt);
+  note("stopping once the requests under way have ended, in {} s at most. Another signal ends them now.",
+       drain_limit_s);
+  listener.drain();
+  StopSignals::wait(drain_limit_s);
+  dispatcher.close();
+  // A step of a large model can take minutes, so one more signal ends the process as it would any other.
+  StopSignals::release();
+}
+
+}  // namespace
+
+void serve(const Served& served, Listener& listener, const ServerOptions& options, FunctionRef<void()> announce) {
+  std::optional<Observatory> observatory;
+  if (options.profiles) {
+    observatory.emplace(served.engine);
+  }
+  Scheduler scheduler(served.stepper, {.reuses_prefixes = options.reuses_prefixes,
+                                       .is_shared = true,
+                                       .store = served.store,
+                                       .witness = observatory ? &observatory->witness() : nullptr});
+  Dispatcher dispatcher(scheduler, served.stepper.capacity().sequences + options.queue_limit);
+  const Service service(served.card, served.tokenizer, served.codec, dispatcher, options.keep_alive_s);
+  Routes routes = make_routes(service);
+  if (observatory) {
+    observatory->add_routes(routes);
+  }
+  const StopSignals signals;
+  announce();
+  const std::jthread supervisor([&] { supervise(listener, routes, dispatcher, options.drain_limit_s); });
+  dispatcher.run();
+}
+
+}  // namespace sluice::server

@@ -1,0 +1,151 @@
+#include "server/service.h"
+
+#include <algorithm>
+
+#include "engine/dispatcher.h"
+#include "server/narrator.h"
+#include "server/relay.h"
+
+namespace sluice::server {
+namespace {
+
+// A request with its text turned into tokens. It holds nothing of the body's size.
+struct Order {
+  std::vector<std::shared_ptr<const std::vector<Token>>> prompts;
+  int prompt_tokens = 0;
+  AnswerOptions reading;
+  SamplingOptions sampling;
+  bool echoes = false;
+};
+
+[[noreturn]] void refuse(const std::string& message) { throw ApiError(Fault::bad_request, message); }
+
+// Agents find the cause by these words: Anthropic's clients by the first sentence, OpenAI's by the second.
+void check_prompt(std::span<const Token> prompt, const ModelCard& card) {
+  if (std::ssize(prompt) >= card.context) {
+    throw ApiError(Fault::prompt_too_long,
+                   fmt::format("prompt is too long: {} tokens > {} maximum. This model's maximum context length is {} "
+                               "tokens. Shorten the prompt, or give the server more --context or --memory.",
+                               prompt.size(), card.context - 1, card.context));
+  }
+  if (prompt.empty()) {
+    refuse("the prompt is empty. Give it some text.");
+  }
+  const auto stray = std::ranges::find_if(prompt, [&](Token token) { return token < 0 || token >= card.vocabulary; });
+  if (stray != prompt.end()) {
+    refuse(fmt::format("the prompt has token {}, but this model's are 0 to {}. Use the model's own tokenizer.", *stray,
+                       card.vocabulary - 1));
+  }
+}
+
+std::vector<Token> encode(RawPrompt& prompt, const Tokenizer& tokenizer) {
+  if (auto* tokens = std::get_if<std::vector<Token>>(&prompt)) {
+    return std::move(*tokens);
+  }
+  std::vector<Token> tokens = tokenizer.encode(std::get<std::string>(prompt), ControlTokens::read);
+  tokenizer.add_start_token(tokens);
+  return tokens;
+}
+
+Order prepare(Request& request, const Service& service) {
+  Order order{.reading = {.stop_strings = std::move(request.stop_strings)},
+              .sampling = request.sampling.over(service.card().sampling)};
+  order.sampling.alternatives = request.alternatives.value_or(0);
+  order.sampling.check(service.card().vocabulary);
+  const auto add_prompt = [&](std::vector<Token> tokens) {
+    check_prompt(tokens, service.card());
+    order.prompt_tokens += static_cast<int>(tokens.size());
+    order.prompts.push_back(std::make_shared<std::vector<Token>>(std::move(tokens)));
+  };
+  std::variant<Chat, Completion> input = std::move(request.input);
+  if (const Chat* chat = std::get_if<Chat>(&input)) {
+    PreparedChat prepared = service.codec().prepare(*chat);
+    add_prompt(std::move(prepared.prompt));
+    order.reading.shape = std::move(prepared.shape);
+    order.reading.starts_text = !chat->continues_last;
+    order.sampling.grammar = std::move(prepared.grammar);
+    return order;
+  }
+  auto& completion = std::get<Completion>(input);
+  if (completion.prompts.empty() || std::ssize(completion.prompts) * request.answers > choice_limit) {
+    refuse(fmt::format("a request has 1 to {} answers over all its prompts. Send the rest in another.", choice_limit));
+  }
+  for (RawPrompt& prompt : completion.prompts) {
+    add_prompt(encode(prompt, service.tokenizer()));
+  }
+  order.sampling.grammar = completion.schema ? service.codec().grammar_for(*completion.schema) : nullptr;
+  order.echoes = completion.echoes;
+  return order;
+}
+
+std::vector<Job> make_jobs(const Order& order, const Request& request, const Tokenizer& tokenizer,
+                           const std::shared_ptr<Mailbox>& mailbox) {
+  std::vector<Job> jobs;
+  for (const auto& prompt : order.prompts) {
+    for (int answer = 0; answer < request.answers; ++answer) {
+      const Narration narration{static_cast<int>(jobs.size()), prompt, order.echoes, request.alternatives.has_value()};
+      jobs.push_back({.prompt = prompt,
+                      .sampling = order.sampling,
+                      .max_tokens = request.max_tokens,
+                      .scores_prompt = narration.echoes && narration.scores,
+                      .listener = std::make_shared<Narrator>(narration, tokenizer, order.reading, mailbox)});
+      // Far apart, so that the second answer to one seed is not the first to the next.
+      jobs.back().sampling.seed += answer * 0x9E3779B97F4A7C15;
+    }
+  }
+  return jobs;
+}
+
+void submit(Dispatcher& dispatcher, std::vector<Job> jobs) {
+  const Dispatcher::Verdict verdict = dispatcher.submit(std::move(jobs));
+  if (verdict == Dispatcher::Verdict::full) {
+    throw ApiError(Fault::queue_full,
+                   "too many requests are waiting. Try again soon, or raise the server's --max-queue.");
+  }
+  if (verdict == Dispatcher::Verdict::closed) {
+    throw ApiError(Fault::unavailable, "the server is shutting down. Send the request again once it is back.");
+  }
+}
+
+}  // namespace
+
+Service::Service(ModelCard card, const Tokenizer& tokenizer, const ChatCodec& codec, Dispatcher& dispatcher,
+                 double keep_alive_s)
+    : card_(std::move(card)),
+      tokenizer_(tokenizer),
+      codec_(codec),
+      dispatcher_(dispatcher),
+      keep_alive_s_(keep_alive_s) {}
+
+void Service::generate(Exchange& exchange, FunctionRef<Translation(const Field& body)> translate) const {
+  Translation translation;
+  Order order;
+  exchange.with_json([&](const Json& body) {
+    translation = translate(Field(body));
+    order = prepare(translation.request, *this);
+  });
+  const Request& request = translation.request;
+  Relay relay(exchange, *translation.writer,
+              {.prompts = static_cast<int>(order.prompts.size()),
+               .answers = request.answers,
+               .prompt_tokens = order.prompt_tokens,
+               .streams = request.streams,
+               .keep_alive_s = keep_alive_s_});
+
+  const auto mailbox = std::make_shared<Mailbox>();
+  // However this function ends, the jobs that are left end too.
+  const std::unique_ptr<Mailbox, void (*)(Mailbox*)> canceller(mailbox.get(), [](Mailbox* box) { box->cancel(); });
+  exchange.on_hangup([mailbox] { mailbox->cancel(); });
+  submit(dispatcher_, make_jobs(order, request, tokenizer_, mailbox));
+  while (!relay.is_complete()) {
+    const Mailbox::Delivery delivery = mailbox->collect(relay.due_s());
+    if (mailbox->is_cancelled() || !relay.pass(delivery.events)) {
+      return;
+    }
+    if (delivery.failure) {
+      return relay.fail({dispatcher_.is_closed() ? Fault::unavailable : Fault::internal, *delivery.failure});
+    }
+  }
+}
+
+}  // namespace sluice::server
