@@ -11,6 +11,8 @@ namespace {
 // The part of memory's bandwidth that a whole decode step reaches.
 constexpr double cpu_efficiency = 0.8;
 constexpr double gpu_efficiency = 0.4;
+// Few cores cannot unpack quantised weights as fast as memory gives them. This is a whole step of Q4_K_M with AVX2.
+constexpr double core_weights_per_s = 19e9;
 
 double measure_memory(const Placement& placement) {
   return placement.backend->measure_bytes_per_s(std::min(placement.plan.shared_bytes, 512 * mib));
@@ -28,8 +30,12 @@ Forecast forecast(const Checkpoint& checkpoint, const Model& model, const Placem
     result.expert_cache_bytes = std::min(whole_bytes, plan.shared_bytes - scratch_bytes);
     result.cached_share = static_cast<double>(result.expert_cache_bytes) / whole_bytes;
   }
-  double token_s = (size.dense_bytes_per_token + size.expert_bytes_per_token) /
-                   (result.memory_bytes_per_s * (on_host ? cpu_efficiency : gpu_efficiency));
+  const double token_bytes = size.dense_bytes_per_token + size.expert_bytes_per_token;
+  double token_s = token_bytes / (result.memory_bytes_per_s * (on_host ? cpu_efficiency : gpu_efficiency));
+  if (on_host) {
+    const double token_weights = token_bytes * size.parameters / (size.dense_bytes + size.expert_bytes);
+    token_s = std::max(token_s, token_weights / (core_weights_per_s * placement.threads));
+  }
   if (result.cached_share < 1) {
     if (checkpoint.files().empty()) {
       return result;

@@ -82,7 +82,7 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
                          .scratch_bytes = scratch_bytes},
                         budget);
   plan.shared_bytes -= std::min(plan.shared_bytes, output_bytes_per_token * plan.context);
-  return {std::move(backend), plan, options.sequences};
+  return {std::move(backend), plan, options.sequences, threads};
 }
 
 uint64_t placed_bytes(const Model& model, const cuda::CudaBackend& backend) {

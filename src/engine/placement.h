@@ -13,6 +13,7 @@ struct Placement {
   std::unique_ptr<Backend> backend;
   Plan plan;  // of the back end's memory; check its `refusal`
   int sequences = 1;
+  int threads = 0;  // that compute, on a CPU
 };
 
 // Reads no weights. Says so where a GPU is present but goes unused.
