@@ -7,6 +7,7 @@ workloads (ram, disk and quality by default):
   cores      decode and prefill of `shape` (18.6 GB) on the CPU; Sluice alone unless a peer is given
   gpu        the same on a GPU
   hit-rates  eviction policies on the routing traces in --traces
+  advice     the server's forecast of speed against memory on `wide`, beside real runs
 
 Models and builds of llama.cpp that are not given are made in .deps/bench, once.
 """

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from bench.advice import advice
 from bench.engines import LlamaBench, LlamaModule, Trial
 from bench.equipment import Equipment
 from bench.hardware import disk_bytes_per_s, forget_cached_pages, read_through
@@ -229,4 +230,5 @@ WORKLOADS: dict[str, Callable[[Equipment], Result]] = {
     "cores": cores,
     "gpu": gpu,
     "hit-rates": hit_rates,
+    "advice": advice,
 }
