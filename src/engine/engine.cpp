@@ -13,6 +13,7 @@ namespace sluice {
 Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement placement)
     : model_(model),
       placement_(std::move(placement)),
+      size_(model.size()),
       page_bytes_(model.needs().page_bytes),
       whole_cache_bytes_(ExpertSlots::bounds(model.experts).most_bytes),
       cache_(plan().pages, plan().kept_pages),
@@ -43,6 +44,18 @@ Capacity Engine::capacity() const {
 }
 
 uint64_t Engine::context_bytes() const { return round_up(cache_.pages_touched() * page_bytes_, huge_page_bytes); }
+
+MemoryUse Engine::memory_use() const {
+  MemoryUse use{.budget_bytes = plan().budget_bytes,
+                .dense_bytes = size_.dense_bytes,
+                .context_bytes = context_bytes(),
+                .scratch_bytes = Executor::scratch_bytes(model_, backend(), executor_->reserved())};
+  const uint64_t placed_bytes = store_ ? 0 : size_.expert_bytes;
+  const uint64_t fixed_bytes = plan().budget_bytes - plan().shared_bytes;
+  use.program_bytes = fixed_bytes - std::min(fixed_bytes, size_.dense_bytes + placed_bytes);
+  use.expert_bytes = store_ ? store_->resident_bytes() : placed_bytes;
+  return use;
+}
 
 uint64_t Engine::cache_bytes(const StepSize& size) const {
   const uint64_t taken = context_bytes() + Executor::scratch_bytes(model_, backend(), size);
@@ -82,6 +95,7 @@ void Engine::check_tokens(std::span<const int32_t> tokens) const {
 }
 
 void Engine::run(std::span<const Work> batch, Outputs outputs) {
+  last_rows_.reset();
   step_tokens_.clear();
   step_sequences_.clear();
   step_outputs_.clear();
@@ -108,6 +122,7 @@ void Engine::run(std::span<const Work> batch, Outputs outputs) {
     store_->begin_step(tokens);
   }
   executor_->run({step_tokens_, step_sequences_, step_outputs_, std::ranges::any_of(batch, &Work::in_bulk)}, outputs);
+  last_rows_ = outputs == Outputs::all ? tokens : static_cast<int>(step_outputs_.size());
   for (const Work& work : batch) {
     work.sequence->append(work.tokens);
   }
@@ -166,6 +181,12 @@ void Engine::observe_routing(RoutingObserver observer) {
     fail("routing can be traced only for a mixture of experts, on the CPU. Leave out --trace.");
   }
   static_cast<StreamedExperts&>(*supply_).observe(std::move(observer));
+}
+
+void Engine::show_placed_routing(const RoutingObserver& observer) {
+  if (const std::optional<int> rows = std::exchange(last_rows_, {}); rows && supply_ && !store_) {
+    static_cast<PlacedExperts&>(*supply_).show_routing(static_cast<int>(step_tokens_.size()), *rows, observer);
+  }
 }
 
 Profile Engine::take_profile() {

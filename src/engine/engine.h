@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "engine/memory_use.h"
 #include "engine/placement.h"
 #include "engine/stepper.h"
 #include "model/executor.h"
@@ -37,8 +39,14 @@ class Engine final : public Stepper {
 
   // Reads every expert now, if the cache can hold them all, and says whether all are in memory.
   bool load_all_experts();
+  // None on a GPU, or for a dense model.
+  const ExpertStore* expert_store() const { return store_.get(); }
+  // With a store, routing is seen as it happens. Without, the last step's can be fetched, once.
   void observe_routing(RoutingObserver observer);
+  void show_placed_routing(const RoutingObserver& observer);
+
   uint64_t context_bytes() const;
+  MemoryUse memory_use() const;
 
  private:
   void run(std::span<const Work> batch, Outputs outputs);
@@ -47,16 +55,18 @@ class Engine final : public Stepper {
 
   const Model& model_;
   Placement placement_;
+  ModelSize size_;
   uint64_t page_bytes_;
   uint64_t whole_cache_bytes_;
   SequenceCache cache_;
-  std::unique_ptr<ExpertStore> store_;  // none on a GPU, or for a dense model
+  std::unique_ptr<ExpertStore> store_;
   std::unique_ptr<ExpertSupply> supply_;
   std::unique_ptr<Executor> executor_;
   // As of the expert cache's last resize.
   int pages_shared_ = 0;
   bool cache_is_whole_ = false;
   ExpertCounts counted_;
+  std::optional<int> last_rows_;  // that reached the last block, while the last step's routing can be fetched
 
   std::vector<int32_t> step_tokens_;
   std::vector<StepSequence> step_sequences_;

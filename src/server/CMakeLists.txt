@@ -1,2 +1,3 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
-sluice_layer(server USES sluice_engine HIDES Boost::headers)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+sluice_layer(server USES sluice_engine HIDES Boost::headers PkgConfig::prometheus)

@@ -2,28 +2,98 @@
 
 #include <nlohmann/json.hpp>
 
+#include "model/model.h"
+#include "server/observatory/expert_watch.h"
 #include "server/observatory/journal.h"
+#include "server/observatory/metrics.h"
+#include "server/observatory/trace.h"
 
 namespace sluice::server {
 
-class Observatory::Parts {
+class Observatory::Parts final : public Witness {
  public:
-  Journal journal;
+  explicit Parts(Engine* engine) {
+    if (engine != nullptr) {
+      watch_.emplace(*engine);
+    }
+  }
+
+  void on_step(const StepReport& step) override {
+    journal_.on_step(step);
+    metrics_.on_step(step);
+    if (watch_) {
+      watch_->on_step(step);
+    }
+  }
+
+  void on_turn_end(const TurnState& turn, FinishReason reason) override {
+    journal_.on_turn_end(turn, reason);
+    metrics_.on_turn_end(turn, reason);
+    if (watch_) {
+      watch_->on_turn_end();
+    }
+  }
+
+  void on_occupancy(const Occupancy& occupancy) override {
+    journal_.on_occupancy(occupancy);
+    metrics_.on_occupancy(occupancy);
+  }
+
+  void show_profile(Exchange& exchange) {
+    const Turns turns = journal_.turns();
+    const std::optional<Advice> advice = watch_ ? watch_->advice(!turns.running.empty()) : std::nullopt;
+    Json profile = to_json(turns);
+    profile["advice"] = advice ? advice->to_json() : Json();
+    exchange.reply(profile);
+  }
+
+  void show_trace(Exchange& exchange) {
+    const Turns turns = journal_.turns();
+    const std::deque<LoggedStep> steps = journal_.steps();
+    exchange.begin_stream("application/json");
+    write_trace(turns, steps, origin_s_, now_s(), [&](std::string_view piece) { exchange.write(piece); });
+  }
+
+  void show_experts(Exchange& exchange) {
+    const MemoryUse use = memory();
+    Json by_use;
+    for (const auto& [name, bytes] : use.by_use()) {
+      by_use[std::string(name) + "_bytes"] = bytes;
+    }
+    const std::optional<double> hit_rate = watch_ ? watch_->hit_rate() : std::nullopt;
+    exchange.reply({{"layers", watch_ ? watch_->layers() : Json::array()},
+                    {"hit_rate", hit_rate ? Json(*hit_rate) : Json()},
+                    {"budget_bytes", use.budget_bytes},
+                    {"memory", std::move(by_use)}});
+  }
+
+  void show_metrics(Exchange& exchange) { exchange.reply(200, Metrics::content_type, metrics_.scrape(memory()), {}); }
+
+ private:
+  MemoryUse memory() const { return watch_ ? watch_->memory() : MemoryUse{}; }
+
+  const double origin_s_ = now_s();
+  Journal journal_;
+  Metrics metrics_;
+  std::optional<ExpertWatch> watch_;
 };
 
-uint64_t Observatory::memory_bytes(const Model& /*model*/) { return 2 * mib; }
+// The journal and a few replies; then the kept routing, the timing of the disk, and each expert's heat and replays.
+uint64_t Observatory::memory_bytes(const Model& model) {
+  const uint64_t experts = model.size().experts;
+  return 2 * mib + (experts == 0 ? 0 : 2 * Advisor::kept_uses * sizeof(uint16_t) + 8 * mib + 256 * experts);
+}
 
-Observatory::Observatory(Engine* /*engine*/) : parts_(std::make_unique<Parts>()) {}
+Observatory::Observatory(Engine* engine) : parts_(std::make_unique<Parts>(engine)) {}
 Observatory::~Observatory() = default;
 
-Witness& Observatory::witness() { return parts_->journal; }
+Witness& Observatory::witness() { return *parts_; }
 
 void Observatory::add_routes(Routes& routes) {
-  routes.push_back({"GET", "/profile", [this](Exchange& exchange) {
-                      Json profile = to_json(parts_->journal.turns());
-                      profile["advice"] = nullptr;
-                      exchange.reply(profile);
-                    }});
+  routes.push_back({"GET", "/profile", std::bind_front(&Parts::show_profile, parts_.get())});
+  routes.push_back({"GET", "/profile/trace", std::bind_front(&Parts::show_trace, parts_.get())});
+  routes.push_back({"GET", "/experts", std::bind_front(&Parts::show_experts, parts_.get())});
+  routes.push_back({"GET", "/metrics", std::bind_front(&Parts::show_metrics, parts_.get())});
 }
 
 }  // namespace sluice::server

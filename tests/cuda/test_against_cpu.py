@@ -1,7 +1,6 @@
 """CUDA against the float32 CPU back end, on four layers of a large model's shape with random weights."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,14 +12,6 @@ TYPES = ["Q4_K_M", "F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K",
 TOKENS = 100
 # One size for each of the product kernels: single rows, eight tokens at a time, and tiles.
 CHUNKS = [1, 7, TOKENS]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def gpu(build_dir):
-    if not any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg")):
-        pytest.skip("this machine has no NVIDIA GPU with a driver")
-    if b"Sluice was built without CUDA" in (build_dir / "sluice").read_bytes():
-        pytest.skip("Sluice was built without CUDA")
 
 
 @pytest.fixture(params=TYPES)

@@ -1,0 +1,126 @@
+#include "server/observatory/expert_watch.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "engine/engine.h"
+
+namespace sluice::server {
+namespace {
+
+constexpr size_t hit_rate_steps = 64;
+// A download from a GPU takes some tens of microseconds, and a step may take only a millisecond.
+constexpr double sample_interval_s = 0.025;
+
+std::vector<LayerShape> layer_shapes(const Model& model) {
+  std::vector<LayerShape> shapes;
+  for (const Block& block : model.blocks) {
+    if (const auto* routed = std::get_if<RoutedExperts>(&block)) {
+      shapes.push_back({routed->experts.count, routed->router.chosen});
+    }
+  }
+  return shapes;
+}
+
+}  // namespace
+
+ExpertWatch::ExpertWatch(Engine& engine)
+    : engine_(engine),
+      store_(engine.expert_store()),
+      experts_(engine.model().size().experts),
+      map_(layer_shapes(engine.model())),
+      advisor_(engine.model().experts, store_),
+      memory_(engine.memory_use()) {
+  if (store_ != nullptr) {
+    counts_.push_back(store_->counts());
+    engine.observe_routing([this](int layer, std::span<const int32_t> experts) { see(layer, experts); });
+  }
+}
+
+ExpertWatch::~ExpertWatch() {
+  if (store_ != nullptr) {
+    engine_.observe_routing(nullptr);
+  }
+}
+
+// Within a step, so that a long prefill shows as it goes.
+void ExpertWatch::see(int layer, std::span<const int32_t> experts) {
+  if (layer == 0) {
+    note_memory();
+  }
+  map_.see(layer, experts);
+  advisor_.see(layer, experts);
+}
+
+void ExpertWatch::note_memory() {
+  const MemoryUse memory = engine_.memory_use();
+  const std::scoped_lock lock(mutex_);
+  memory_ = memory;
+}
+
+void ExpertWatch::sample_placed_routing() {
+  sampled_at_s_ = now_s();
+  note_memory();
+  try {
+    engine_.show_placed_routing([this](int layer, std::span<const int32_t> experts) { map_.see(layer, experts); });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a GPU that has failed fails its next step, which has a
+                            // client to tell
+  }
+}
+
+void ExpertWatch::on_step(const StepReport& step) {
+  if (store_ != nullptr) {
+    const ExpertCounts counts = store_->counts();
+    const std::scoped_lock lock(mutex_);
+    counts_.push_back(counts);
+    if (counts_.size() > hit_rate_steps + 1) {
+      counts_.pop_front();
+    }
+  } else if (step.end_s - sampled_at_s_ >= sample_interval_s) {
+    sample_placed_routing();
+  }
+  if (experts_ > 0) {
+    advisor_.on_step(step, {memory_.budget_bytes, engine_.plan().minimum_bytes, memory_.expert_room_bytes()});
+  }
+}
+
+void ExpertWatch::on_turn_end() {
+  if (store_ == nullptr) {
+    sample_placed_routing();
+  }
+}
+
+MemoryUse ExpertWatch::memory() const {
+  std::unique_lock lock(mutex_);
+  MemoryUse memory = memory_;
+  lock.unlock();
+  if (store_ != nullptr) {
+    // The cache gives way a moment before the step's other uses are noted, and takes their room a moment after.
+    memory.expert_bytes = std::min(store_->resident_bytes(), memory.expert_room_bytes());
+  }
+  return memory;
+}
+
+Json ExpertWatch::layers() const {
+  std::string tiers(experts_, 'g');
+  if (store_ != nullptr) {
+    std::ranges::transform(store_->present(), tiers.begin(), [](bool is_present) { return is_present ? 'r' : 'd'; });
+  }
+  return map_.to_json(tiers);
+}
+
+std::optional<double> ExpertWatch::hit_rate() const {
+  if (store_ == nullptr) {
+    return std::nullopt;
+  }
+  std::unique_lock lock(mutex_);
+  const ExpertCounts earlier = counts_.front();
+  lock.unlock();
+  const ExpertCounts recent = store_->counts() - earlier;
+  if (recent.hits + recent.misses == 0) {
+    return std::nullopt;
+  }
+  return static_cast<double>(recent.hits) / (recent.hits + recent.misses);
+}
+
+}  // namespace sluice::server
