@@ -51,9 +51,3 @@ def write_gguf(path: Path, metadata: Metadata, tensors: Sequence[Tensor], tensor
         writer.write_tensor_data(np.ascontiguousarray(tensor.contents()))
     writer.close()
     return parts
-
-
-def byte_alphabet() -> list[str]:
-    """The character that stands for each byte in a byte-level vocabulary."""
-    stand_ins = iter(range(256, 512))
-    return [chr(byte if chr(byte).isprintable() and byte != ord(" ") else next(stand_ins)) for byte in range(256)]

@@ -21,8 +21,9 @@ import numpy as np
 from gguf import GGMLQuantizationType as TensorType
 from numpy.typing import NDArray
 
+from bench.byte_alphabet import byte_alphabet
 from bench.engines import LlamaModule
-from bench.gguf_file import Metadata, Tensor, byte_alphabet, settings, write_gguf
+from bench.gguf_file import Metadata, Tensor, settings, write_gguf
 from bench.process import BenchError, progress
 from bench.random_blocks import FACTORS, factors_of, random_blocks
 

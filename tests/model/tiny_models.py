@@ -16,8 +16,9 @@ import tokenizers
 import torch
 import transformers
 
+from bench.byte_alphabet import byte_alphabet
 from bench.gguf_export import model_metadata, model_tensors, named_weights, tokenizer_metadata
-from bench.gguf_file import Metadata, byte_alphabet, write_gguf
+from bench.gguf_file import Metadata, write_gguf
 
 transformers.logging.disable_progress_bar()
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from bench.gguf_file import byte_alphabet
+from bench.byte_alphabet import byte_alphabet
 
 END = "<|im_end|>"
 
