@@ -52,7 +52,7 @@ std::optional<ChatTemplate> find_template(const Checkpoint& checkpoint, const To
 // Threads that come and go would otherwise each keep the heap of their largest request.
 void keep_heap_small() {
 #ifdef __GLIBC__
-  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_ARENA_MAX, 1);
   mallopt(M_MMAP_THRESHOLD, 256 * kib);
 #endif
 }

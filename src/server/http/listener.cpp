@@ -1,6 +1,5 @@
 #include "server/http/listener.h"
 
-#include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -31,9 +30,7 @@ const ListenerOptions& checked(const ListenerOptions& options) {
   return options;
 }
 
-void prepare_process() {
-  // With a heap for each thread, what one request has freed would stay resident and be of no use to the next.
-  mallopt(M_ARENA_MAX, 1);
+void raise_descriptor_limit() {
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -135,7 +132,7 @@ uint64_t Listener::memory_bytes(const ListenerOptions& options) {
 }
 
 Listener::Listener(const ListenerOptions& options) : parts_(std::make_unique<Parts>(checked(options))) {
-  prepare_process();
+  raise_descriptor_limit();
 }
 
 Listener::~Listener() = default;
