@@ -70,8 +70,8 @@ def advice(equipment: Equipment) -> Result:
         rows.append(same_budget[errors.index(statistics.median_high(errors))] | {"errors": errors})
     [text] = [row["advice"]["text"] for row in rows if row["advice"]["memory_bytes"] == memory_bytes]
     conditions = (
-        f"{equipment.wide.name}, a stand-in with real routing. The forecast was made in {memory_bytes / 2**20:,.0f} MiB "
-        "(a third of it); each other row is a fresh server that answered the same questions."
+        f"{equipment.wide.name}, a stand-in with real routing. The forecast was made in a third of its size, "
+        f"{memory_bytes / 2**20:,.0f} MiB; each other row is a fresh server that answered the same questions."
     )
     worst = max(abs(row["error"]) for row in rows)
     return Result(conditions, rows, [f'The advice was "{text}".', f"The largest error is {worst:.0%}."])
