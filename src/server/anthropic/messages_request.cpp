@@ -102,6 +102,8 @@ void add_message(const Field& message, Transcript& transcript) {
   }
 }
 
+bool is_prefill(const Json& last) { return last["role"] == "assistant" && !last.contains("tool_calls"); }
+
 void read_messages(const Field& body, Chat& chat) {
   Transcript transcript;
   if (const std::string system = without_billing_line(joined(body["system"], plain_text)); !system.empty()) {
@@ -111,15 +113,14 @@ void read_messages(const Field& body, Chat& chat) {
     add_message(message, transcript);
   }
   chat.messages = transcript.take_messages();
-  if (chat.messages.empty() || body["messages"].json().empty()) {
-    body["messages"].refuse("must hold at least one message with content.");
-  }
-  const Json& last = chat.messages.back();
-  if (last["role"] == "assistant" && !last.contains("tool_calls")) {
-    chat.continues_last = last["content"] != "";
+  if (!chat.messages.empty() && is_prefill(chat.messages.back())) {
+    chat.continues_last = chat.messages.back()["content"] != "";
     if (!chat.continues_last) {
       chat.messages.erase(chat.messages.size() - 1);
     }
+  }
+  if (chat.messages.empty() || body["messages"].json().empty()) {
+    body["messages"].refuse("must hold at least one message with content.");
   }
 }
 
