@@ -50,6 +50,7 @@ void Relay::record(const Event& event) {
     answer.scores.push_back(*scored);
   } else if (const auto* piece = std::get_if<AnswerPiece>(&event.what)) {
     add_piece(answer.segments, *piece);
+    answer.segments.back().scores_end = answer.scores.size();
   } else if (const auto* ending = std::get_if<Ending>(&event.what)) {
     answer.ending = *ending;
     reply_.usage.completion_tokens += ending->profile.completion_tokens;
