@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include <nlohmann/json.hpp>
+
 namespace sluice::server {
 
 Json Segment::arguments() const {
