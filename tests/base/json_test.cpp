@@ -20,6 +20,10 @@ std::string refusal(std::string_view text) {
 
 TEST(Json, KeysKeepTheirOrder) { EXPECT_EQ(rewritten(R"({"b": 1, "a": 2})"), R"({"b":1,"a":2})"); }
 
+TEST(Json, RepeatedKeyKeepsItsFirstPlaceAndItsLastValue) {
+  EXPECT_EQ(rewritten(R"({"b": 1, "a": 2, "b": [3]})"), R"({"b":[3],"a":2})");
+}
+
 TEST(Json, ByteOrderMarkAndCrlfAreAccepted) { EXPECT_EQ(rewritten("\xEF\xBB\xBF[\r\n1\r\n]\r\n"), "[1]"); }
 
 TEST(Json, PythonsNonFiniteNumbersAreAccepted) {
