@@ -17,7 +17,7 @@ def start_scripted(build_dir, tmp_path_factory):
     def start(*flags, model=None, env=None, **options):
         folder = tmp_path_factory.mktemp("server")
         model = model or save_scripted_model(folder / "scripted", **options)
-        command = [build_dir / "tests" / "scripted_server", model]
+        command = [build_dir / "tests" / "scripted_server", "serve", model]
         return Server(command, folder, "--prompt-file", folder / "prompts", *flags, env=env)
 
     return start
