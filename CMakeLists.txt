@@ -17,6 +17,8 @@ option(SLUICE_WERROR "Treat compiler warnings as errors" OFF)
 set(SLUICE_SANITIZE "" CACHE STRING "The value of -fsanitize=, or empty for none")
 
 include(cmake/Layers.cmake)
+include(cmake/Embed.cmake)
+include(cmake/Dashboard.cmake)
 
 # In dependency order: a layer includes only those before it.
 foreach(layer base format text backend cpu cuda experts model engine hub server app)

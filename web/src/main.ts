@@ -1,0 +1,3 @@
+// Starts the dashboard.
+document.addEventListener("DOMContentLoaded", () => document.body.append("Sluice is serving."));
+export {};
