@@ -1,0 +1,275 @@
+#include "engine/scheduler.h"
+
+#include <random>
+
+#include <gmock/gmock.h>
+
+#include "engine/toy_model.h"
+#include "support/temporary_folder.h"
+
+namespace sluice {
+namespace {
+
+using testing::ToyModel;
+using Tokens = std::vector<int32_t>;
+
+struct Client final : JobListener {
+  bool is_cancelled() const override { return hung_up; }
+  void on_prefill(int done, int /*cached*/) override { progress.push_back(done); }
+  void on_prompt_token(const Choice& choice) override { scored.push_back(choice.token); }
+  bool on_token(const Choice& choice) override {
+    tokens.push_back(choice.token);
+    return true;
+  }
+  void on_end(FinishReason why, const Profile& spent, const std::string& message) override {
+    EXPECT_FALSE(reason.has_value());
+    reason = why;
+    profile = spent;
+    failure = message;
+  }
+
+  bool is_right() const { return tokens == ToyModel::answer(prompt, static_cast<int>(tokens.size())); }
+
+  Tokens prompt;
+  bool hung_up = false;
+  std::vector<int> progress;
+  Tokens scored;
+  Tokens tokens;
+  std::optional<FinishReason> reason;
+  Profile profile;
+  std::string failure;
+};
+
+Tokens text(int length, unsigned seed, Tokens start = {}) {
+  std::mt19937 random(seed);
+  std::generate_n(std::back_inserter(start), length, [&] { return random() % ToyModel::vocabulary; });
+  return start;
+}
+
+std::shared_ptr<Client> ask(Scheduler& scheduler, const Tokens& prompt, int max_tokens, bool scores = false) {
+  auto client = std::make_shared<Client>();
+  client->prompt = prompt;
+  scheduler.add({std::make_shared<Tokens>(prompt), {}, max_tokens, scores, client}, now_s());
+  return client;
+}
+
+void finish(Scheduler& scheduler) {
+  while (scheduler.jobs() > 0) {
+    scheduler.advance();
+  }
+  while (scheduler.save_a_page()) {
+  }
+}
+
+std::shared_ptr<Client> answer(Scheduler& scheduler, const Tokens& prompt, int max_tokens) {
+  auto client = ask(scheduler, prompt, max_tokens);
+  finish(scheduler);
+  EXPECT_TRUE(client->is_right());
+  return client;
+}
+
+PrefixStoreOptions store_in(const testing::TemporaryFolder& folder) {
+  return {.folder = folder.path() / "prefixes", .limit_bytes = 64 * mib, .page_bytes = ToyModel::page_bytes};
+}
+
+TEST(Scheduler, StreamsShareTheirSteps) {
+  ToyModel model(64, 512, 8);
+  Scheduler scheduler(model);
+  std::vector<std::shared_ptr<Client>> clients(8);
+  std::ranges::generate(clients, [&, seed = 0]() mutable { return ask(scheduler, text(20, ++seed), 30); });
+  finish(scheduler);
+  EXPECT_EQ(model.steps, 30);
+  for (const auto& client : clients) {
+    EXPECT_TRUE(client->is_right());
+    EXPECT_EQ(client->profile.completion_tokens, 30);
+    EXPECT_NEAR(client->profile.mean_batch, 8, 1e-6);
+  }
+}
+
+TEST(Scheduler, RepeatedPromptComputesOneToken) {
+  ToyModel model(64, 128, 4, 64);
+  Scheduler scheduler(model);
+  answer(scheduler, text(1000, 1), 10);
+  model.computed_tokens = 0;
+  EXPECT_EQ(answer(scheduler, text(1000, 1), 1)->profile.cached_tokens, 999);
+  EXPECT_EQ(model.computed_tokens, 1);
+}
+
+TEST(Scheduler, EditedHistoryResumesAtTheEdit) {
+  ToyModel model(16, 128, 1);
+  Scheduler scheduler(model);
+  Tokens prompt = text(1000, 1);
+  answer(scheduler, prompt, 10);
+  prompt[970] = (prompt[970] + 1) % ToyModel::vocabulary;
+  EXPECT_EQ(answer(scheduler, prompt, 10)->profile.cached_tokens, 970);
+}
+
+TEST(Scheduler, SimultaneousRequestsComputeTheirSharedStartOnce) {
+  ToyModel model(256, 128, 4, 256);
+  Scheduler scheduler(model);
+  const Tokens shared = text(1000, 1);
+  std::vector<std::shared_ptr<Client>> clients(4);
+  std::ranges::generate(clients, [&, next = 0]() mutable {
+    Tokens prompt = shared;
+    prompt.resize(1010, next++);
+    return ask(scheduler, prompt, 1);
+  });
+  finish(scheduler);
+  EXPECT_EQ(model.computed_tokens, 1000 + 4 * 10);
+  EXPECT_TRUE(std::ranges::all_of(clients, &Client::is_right));
+}
+
+TEST(Scheduler, HangUpStopsThatJobAloneAndKeepsItsPrefill) {
+  ToyModel model(64, 100, 4, 64);
+  Scheduler scheduler(model);
+  const auto stays = ask(scheduler, text(10, 2), 50);
+  const auto leaves = ask(scheduler, text(1000, 1), 5);
+  for (int step = 0; step < 3; ++step) {
+    scheduler.advance();
+  }
+  leaves->hung_up = true;
+  const int computed = model.computed_tokens;
+  scheduler.advance();
+  EXPECT_EQ(leaves->reason, FinishReason::cancelled);
+  EXPECT_EQ(model.computed_tokens, computed + 1);
+  EXPECT_EQ(answer(scheduler, text(1000, 1), 5)->profile.cached_tokens, computed - 10 - 2);
+  EXPECT_EQ(stays->tokens, ToyModel::answer(stays->prompt, 50));
+}
+
+TEST(Scheduler, LongPromptFreezesNeitherAStreamNorAQuickQuestion) {
+  ToyModel model(256, 64, 4);
+  Scheduler scheduler(model, {.is_shared = true});
+  const auto stream = ask(scheduler, text(10, 1), 8000);
+  scheduler.advance();
+  const auto document = ask(scheduler, text(4000, 2), 1);
+  const auto question = ask(scheduler, text(20, 3), 1);
+  int steps = 0;
+  for (; !question->reason; ++steps) {
+    scheduler.advance();
+  }
+  EXPECT_EQ(steps, 1);
+  for (; !document->reason && !stream->reason; ++steps) {
+    scheduler.advance();
+  }
+  EXPECT_EQ(stream->tokens.size(), 1 + steps);
+  EXPECT_TRUE(std::ranges::is_sorted(document->progress));
+}
+
+TEST(Scheduler, FailureEndsOnlyTheJobThatCausedIt) {
+  ToyModel model(16, 128, 4);
+  Scheduler scheduler(model);
+  const auto sound = ask(scheduler, text(10, 1), 5);
+  const auto poisoned = ask(scheduler, {1, ToyModel::poison}, 5);
+  finish(scheduler);
+  EXPECT_EQ(poisoned->reason, FinishReason::failed);
+  EXPECT_EQ(poisoned->failure, "the step was poisoned");
+  EXPECT_EQ(sound->tokens, ToyModel::answer(sound->prompt, 5));
+}
+
+TEST(Scheduler, AnswerIsClampedToTheRoomLeft) {
+  ToyModel model(2, 128, 1);
+  Scheduler scheduler(model);
+  const auto client = answer(scheduler, text(100, 1), 1000);
+  EXPECT_EQ(client->tokens.size(), 28);
+  EXPECT_EQ(client->reason, FinishReason::length);
+}
+
+TEST(Scheduler, SwitchedOffCacheReusesNothing) {
+  ToyModel model(64, 128, 4, 64);
+  Scheduler scheduler(model, {.reuses_prefixes = false});
+  answer(scheduler, text(200, 1), 1);
+  EXPECT_EQ(answer(scheduler, text(200, 1), 1)->profile.cached_tokens, 0);
+}
+
+TEST(Scheduler, ConversationsThatTakeTurnsAreNeverPrefilledTwiceEvenAcrossRestarts) {
+  const testing::TemporaryFolder folder;
+  std::vector<Tokens> conversations(3);
+  for (int restart = 0; restart < 3; ++restart) {
+    ToyModel model(24, 128, 4);  // room for one conversation, not for all
+    PrefixStore store(store_in(folder));
+    Scheduler scheduler(model, {.store = &store});
+    for (int turn = 0; turn < 9; ++turn) {
+      Tokens& conversation = conversations[turn % 3];
+      const int known = std::max(static_cast<int>(conversation.size()) - 1, 0);
+      conversation = text(110, 10 * restart + turn, conversation);
+      const auto client = answer(scheduler, conversation, 20);
+      EXPECT_GE(client->profile.cached_tokens, known) << restart << ' ' << turn;
+      std::ranges::copy(client->tokens, std::back_inserter(conversation));
+    }
+  }
+}
+
+TEST(Scheduler, ShortRequestGivesBackTheMemoryOfALongOneThatIsStored) {
+  const testing::TemporaryFolder folder;
+  ToyModel model(64, 128, 4, 8);
+  PrefixStore store(store_in(folder));
+  Scheduler scheduler(model, {.store = &store});
+  answer(scheduler, text(3000, 1), 1);
+  answer(scheduler, text(10, 2), 1);
+  EXPECT_EQ(model.cache().pages_touched(), 8);
+  EXPECT_EQ(answer(scheduler, text(3000, 1), 1)->profile.cached_tokens, 2999);
+}
+
+// Jobs that branch off each other, come and go at random, and outgrow attention memory.
+TEST(Scheduler, EveryAnswerIsRightWhateverRunsBesideIt) {
+  for (unsigned seed = 0; seed < 16; ++seed) {
+    std::mt19937 random(seed);
+    const testing::TemporaryFolder folder;
+    ToyModel model(8 + static_cast<int>(random() % 24), 8 + static_cast<int>(random() % 150), 6, random() % 32);
+    const auto store = seed % 2 == 0 ? std::make_unique<PrefixStore>(store_in(folder)) : nullptr;
+    Scheduler scheduler(model, {.is_shared = seed % 4 < 2, .store = store.get()});
+    std::vector<std::shared_ptr<Client>> clients{ask(scheduler, text(100, seed), 10)};
+    std::vector<int> wanted{10};
+    while (clients.size() < 60) {
+      Client& earlier = *clients[random() % clients.size()];
+      Tokens start = earlier.prompt;
+      std::ranges::copy(earlier.tokens, std::back_inserter(start));
+      start.resize(std::min<size_t>(random() % 2 == 0 ? start.size() : 1 + random() % start.size(), 256));
+      earlier.hung_up |= random() % 8 == 0;
+      wanted.push_back(static_cast<int>(random() % 120));
+      clients.push_back(ask(scheduler, text(random() % 3 * random() % 99, random(), start), wanted.back(), random() % 9 == 0));
+      for (unsigned steps = random() % 20; steps > 0; --steps) {
+        scheduler.advance();
+      }
+    }
+    finish(scheduler);
+    EXPECT_EQ(model.cache().live_pages(), 0);
+    for (size_t i = 0; i < clients.size(); ++i) {
+      const Client& client = *clients[i];
+      ASSERT_TRUE(client.is_right()) << seed << ' ' << i;
+      ASSERT_LT(client.profile.cached_tokens, client.prompt.size());
+      if (!client.hung_up) {
+        ASSERT_EQ(client.reason, FinishReason::length) << client.failure;
+        ASSERT_EQ(client.tokens.size(), wanted[i]);
+        ASSERT_FALSE(client.progress.empty());
+        ASSERT_TRUE(client.scored.empty() || std::ranges::equal(client.scored, std::span(client.prompt).subspan(1)));
+      }
+    }
+  }
+}
+
+TEST(Pacer, PrefillBesideStreamsIsShortUnlessTheDiskSetsThePace) {
+  StepReport step{.end_s = 4, .prefill_tokens = 1000};
+  Pacer pacer;
+  pacer.record(step, 1, 0);
+  EXPECT_EQ(pacer.prefill_tokens(2048, true), 125);
+  EXPECT_EQ(pacer.prefill_tokens(2048, false), 1250);
+  step.end_s = step.experts.disk_s = 60;
+  step.phases[Phase::expert_wait] = 56;
+  pacer.record(step, 1, 0);
+  EXPECT_EQ(pacer.prefill_tokens(2048, true), 2048);
+}
+
+TEST(Pacer, StreamsGetTheirShareOfAPrefillStepBack) {
+  Pacer pacer;
+  pacer.record({.end_s = 1, .prefill_tokens = 100, .decode_tokens = 1}, 1, 1);
+  int steps = 0;
+  for (; pacer.prefill_tokens(2048, true) == 0; ++steps) {
+    EXPECT_GT(pacer.prefill_tokens(2048, false), 0);
+    pacer.record({.end_s = 0.125, .decode_tokens = 1}, 1, 1);
+  }
+  EXPECT_EQ(steps, 4);
+}
+
+}  // namespace
+}  // namespace sluice

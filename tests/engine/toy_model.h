@@ -1,0 +1,119 @@
+// A model with no weights, whose every token depends on all that its attention pages hold.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <numeric>
+#include <vector>
+
+#include "backend/operations.h"
+#include "base/error.h"
+#include "engine/stepper.h"
+
+namespace sluice::testing {
+
+class ToyModel final : public Stepper {
+ public:
+  static constexpr int vocabulary = 50;
+  static constexpr int32_t poison = vocabulary;  // fails any step that it is in
+  static constexpr uint64_t page_bytes = page_tokens * sizeof(uint32_t);
+
+  ToyModel(int pages, int chunk, int sequences, int kept_pages = 0)
+      : capacity_{vocabulary, pages * page_tokens, chunk, sequences, page_bytes},
+        cache_(pages, kept_pages),
+        memory_(pages * page_tokens) {}
+
+  // What a model with no cache and no batches would answer.
+  static std::vector<int32_t> answer(std::vector<int32_t> tokens, int count) {
+    uint32_t state = 0;
+    uint32_t sum = 0;
+    for (size_t at = 0, end = tokens.size() + count; tokens.size() < end; ++at) {
+      sum += state = mix(state, tokens[at]);
+      if (at + 1 == tokens.size()) {
+        tokens.push_back(static_cast<int32_t>(sum % vocabulary));
+      }
+    }
+    return {tokens.end() - count, tokens.end()};
+  }
+
+  Capacity capacity() const override { return capacity_; }
+  SequenceCache& cache() override { return cache_; }
+
+  void step(std::span<const Work> batch) override {
+    run(batch, [&](const Work& work, int index) { return work.wants_logits && index + 1 == std::ssize(work.tokens); });
+  }
+
+  std::span<float> logits(int output) override {
+    logits_.assign(vocabulary, 0);
+    logits_[outputs_.at(output)] = 10;
+    return logits_;
+  }
+
+  void step_showing_all(Work work, FunctionRef<void(int index, std::span<float> logits)> show) override {
+    run({&work, 1}, [](const Work&, int) { return true; });
+    for (int index = 0; index < std::ssize(work.tokens); ++index) {
+      show(index, logits(index));
+    }
+  }
+
+  void read_page(int32_t page, std::span<std::byte> out) override {
+    std::memcpy(out.data(), &memory_.at(page * page_tokens), page_bytes);
+  }
+  void write_page(int32_t page, std::span<const std::byte> bytes) override {
+    std::memcpy(&memory_.at(page * page_tokens), bytes.data(), page_bytes);
+  }
+  Profile take_profile() override { return {}; }
+
+  int computed_tokens = 0;
+  int steps = 0;
+
+ private:
+  static uint32_t mix(uint32_t state, int32_t token) { return (state ^ state >> 15) * 2654435761U + token + 1; }
+
+  uint32_t& slot(const Sequence& sequence, int position) {
+    return memory_.at(sequence.pages()[position / page_tokens] * page_tokens + position % page_tokens);
+  }
+
+  void run(std::span<const Work> batch, FunctionRef<bool(const Work&, int index)> is_output) {
+    int tokens = 0;
+    for (const Work& work : batch) {
+      work.sequence->make_room(static_cast<int>(work.tokens.size()));
+      tokens += static_cast<int>(work.tokens.size());
+      if (work.tokens.empty() || std::ranges::count(work.tokens, poison) > 0) {
+        fail("the step was poisoned");
+      }
+    }
+    if (tokens > capacity_.chunk || std::ssize(batch) > capacity_.sequences) {
+      fail("the step is too large");
+    }
+    outputs_.clear();
+    for (const Work& work : batch) {
+      const int first = work.sequence->size();
+      uint32_t sum = 0;
+      for (int position = 0; position < first + std::ssize(work.tokens); ++position) {
+        if (position >= first) {
+          slot(*work.sequence, position) =
+              mix(position > 0 ? slot(*work.sequence, position - 1) : 0, work.tokens[position - first]);
+        }
+        sum += slot(*work.sequence, position);
+        if (position >= first && is_output(work, position - first)) {
+          outputs_.push_back(sum % vocabulary);
+        }
+      }
+    }
+    for (const Work& work : batch) {
+      work.sequence->append(work.tokens);
+    }
+    computed_tokens += tokens;
+    ++steps;
+  }
+
+  Capacity capacity_;
+  SequenceCache cache_;
+  std::vector<uint32_t> memory_;  // [pages, page_tokens]
+  std::vector<uint32_t> outputs_;
+  std::vector<float> logits_;
+};
+
+}  // namespace sluice::testing
