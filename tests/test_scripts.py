@@ -72,5 +72,5 @@ def test_failed_step_shows_its_output_and_stops_the_rest(machine, failing):
 )
 def test_quickstart_gives_the_program_the_prompt_and_all_of_standard_input(machine, args, passed):
     result = machine.run("quickstart", *args, stdin="typed", ABSENT="libfmt-dev")
-    assert result.stdout == f"[run][ibm-granite/granite-3.1-1b-a400m-instruct]{passed}typed"
+    assert result.stdout == f"[{'run' if args else 'serve'}][ibm-granite/granite-3.1-1b-a400m-instruct]{passed}typed"
     assert "words of" not in result.stderr
