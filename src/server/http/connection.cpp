@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Templates and schemas recurse deeply. On a thread of its own, all the stack that this touches is given back after.
-void run_on_deep_stack(FunctionRef<void()> work) {
+std::exception_ptr run_on_deep_stack(FunctionRef<void()> work) {
   std::exception_ptr failure;
   {
     const Thread thread(8 * mib, [&] {
@@ -31,9 +31,7 @@ void run_on_deep_stack(FunctionRef<void()> work) {
       }
     });
   }
-  if (failure) {
-    std::rethrow_exception(failure);
-  }
+  return failure;
 }
 
 class SocketExchange final : public Exchange {
@@ -142,14 +140,17 @@ class SocketExchange final : public Exchange {
   }
 
   void work_on(std::string& body, FunctionRef<void(const Json&)> use) {
-    const bool is_large = body.size() > mib / 4;
+    const bool is_large = body.size() > 8 * small_body_bytes;
     const MemoryGate::Share share = site_.memory.for_work(body);
-    run_on_deep_stack([&] {
+    const std::exception_ptr failure = run_on_deep_stack([&] {
       const Json json = parse_json_body(std::move(body));
       use(json);
     });
     if (is_large) {
-      malloc_trim(0);
+      malloc_trim(0);  // or its small blocks would stay resident beside the next request's large ones
+    }
+    if (failure) {
+      std::rethrow_exception(failure);
     }
   }
 
