@@ -11,6 +11,7 @@ extern const std::string_view dashboard_html;
 extern const std::string_view dashboard_js;
 extern const std::string_view dashboard_css;
 extern const std::string_view dashboard_svg;
+extern const std::string_view openapi_json;
 
 }  // namespace sluice::embedded
 
@@ -42,6 +43,7 @@ void add_asset_routes(Routes& routes) {
   routes.push_back(asset("/dashboard.js", "text/javascript; charset=utf-8", embedded::dashboard_js));
   routes.push_back(asset("/dashboard.css", "text/css; charset=utf-8", embedded::dashboard_css));
   routes.push_back(asset("/icon.svg", "image/svg+xml", embedded::dashboard_svg));
+  routes.push_back(asset("/openapi.json", "application/json", embedded::openapi_json));
 }
 
 }  // namespace sluice::server
