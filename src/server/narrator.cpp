@@ -25,7 +25,8 @@ bool Narrator::on_token(const Choice& choice) {
   tell_echo();
   const bool goes_on = reader_.add(choice.token, pieces_);
   reasoning_tokens_ += reader_.is_reasoning() ? 1 : 0;
-  if (narration_.scores && !std::ranges::binary_search(tokenizer_.stop_tokens(), choice.token)) {
+  const bool is_stop = std::ranges::binary_search(tokenizer_.stop_tokens(), choice.token);
+  if (narration_.scores && (narration_.scores_stop || !is_stop)) {
     events_.push_back({narration_.answer, Scored{choice, reader_.is_reasoning()}});
   }
   tell_pieces();

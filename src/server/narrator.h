@@ -15,6 +15,7 @@ struct Narration {
   std::shared_ptr<const std::vector<Token>> prompt;
   bool echoes = false;
   bool scores = false;
+  bool scores_stop = false;  // lm-eval drops the last score of a completion, whichever token that is
 };
 
 class Narrator final : public JobListener {

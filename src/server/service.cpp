@@ -15,6 +15,7 @@ struct Order {
   int prompt_tokens = 0;
   AnswerOptions reading;
   SamplingOptions sampling;
+  bool is_raw = false;
   bool echoes = false;
 };
 
@@ -74,6 +75,7 @@ Order prepare(Request& request, const Service& service) {
     add_prompt(encode(prompt, service.tokenizer()));
   }
   order.sampling.grammar = completion.schema ? service.codec().grammar_for(*completion.schema) : nullptr;
+  order.is_raw = true;
   order.echoes = completion.echoes;
   return order;
 }
@@ -83,7 +85,8 @@ std::vector<Job> make_jobs(const Order& order, const Request& request, const Tok
   std::vector<Job> jobs;
   for (const auto& prompt : order.prompts) {
     for (int answer = 0; answer < request.answers; ++answer) {
-      const Narration narration{static_cast<int>(jobs.size()), prompt, order.echoes, request.alternatives.has_value()};
+      const Narration narration{static_cast<int>(jobs.size()), prompt, order.echoes, request.alternatives.has_value(),
+                                order.is_raw};
       jobs.push_back({.prompt = prompt,
                       .sampling = order.sampling,
                       .max_tokens = request.max_tokens,
