@@ -70,5 +70,29 @@ TEST(Plan, ContextPastTheModelsIsRefused) {
               HasSubstr("trained for 40000"));
 }
 
+TEST(Plan, SharedPoolHoldsAWholeContextAndNeverPassesTheBudget) {
+  std::mt19937 random(2);
+  const auto scratch_bytes = [](int chunk, int context) { return 64 * kib * chunk + uint64_t{128} * context; };
+  int widened = 0;
+  for (int round = 0; round < 1000; ++round) {
+    const Demand demand{.program_bytes = 40 * mib,
+                        .weight_bytes = random() % 512 * mib,
+                        .experts = {16 * mib, (16 + random() % 8192) * mib},
+                        .page_bytes = (1 + random() % 8192) * kib,
+                        .model_context = 512 << random() % 8,
+                        .sequences = 1 + static_cast<int>(random() % 16),
+                        .pool = PagePool::shared,
+                        .scratch_bytes = scratch_bytes};
+    const Plan plan = make_plan(demand, {.bytes = (1024 + random() % 8192) * mib});
+    ASSERT_EQ(plan.refusal, "");
+    ASSERT_GE(plan.pages * page_tokens, plan.context);
+    ASSERT_LE(round_up(plan.pages * demand.page_bytes, huge_page_bytes) + scratch_bytes(plan.chunk, plan.context) +
+                  demand.experts.least_bytes,
+              plan.shared_bytes);
+    widened += plan.pages * page_tokens > plan.context ? 1 : 0;
+  }
+  EXPECT_GT(widened, 300);
+}
+
 }  // namespace
 }  // namespace sluice

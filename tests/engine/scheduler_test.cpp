@@ -227,7 +227,8 @@ TEST(Scheduler, EveryAnswerIsRightWhateverRunsBesideIt) {
       start.resize(std::min<size_t>(random() % 2 == 0 ? start.size() : 1 + random() % start.size(), 256));
       earlier.hung_up |= random() % 8 == 0;
       wanted.push_back(static_cast<int>(random() % 120));
-      clients.push_back(ask(scheduler, text(random() % 3 * random() % 99, random(), start), wanted.back(), random() % 9 == 0));
+      clients.push_back(
+          ask(scheduler, text(random() % 3 * random() % 99, random(), start), wanted.back(), random() % 9 == 0));
       for (unsigned steps = random() % 20; steps > 0; --steps) {
         scheduler.advance();
       }
