@@ -8,6 +8,11 @@ workloads (ram, disk and quality by default):
   gpu        the same on a GPU
   hit-rates  eviction policies on the routing traces in --traces
   advice     the server's forecast of speed against memory on `wide`, beside real runs
+  serve      these four, which need no llama.cpp once the models are made:
+    serve-streams    many streams against one, on `wide` in a third of its size
+    serve-prefix     the first token of a long prompt: the first time, repeated, and after a restart
+    serve-speed      one stream through the server against `sluice bench`
+    serve-profiling  the server with its profile, and a dashboard's polling, against --no-profile
 
 Models and builds of llama.cpp that are not given are made in .deps/bench, once.
 """
@@ -24,6 +29,7 @@ from bench.equipment import Equipment
 from bench.hardware import processor
 from bench.process import ROOT, BenchError, progress
 from bench.report import markdown
+from bench.serving import SERVER_WORKLOADS
 from bench.workloads import WORKLOADS
 
 DEFAULT_WORKLOADS = ["ram", "disk", "quality"]
@@ -42,6 +48,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print JSON, with every turn's figure, in place of Markdown")
     add("--generate", type=int, default=128, metavar="N", help="tokens to decode; 0 skips it (%(default)s)")
     add("--prompt", type=int, default=512, metavar="N", help="tokens to prefill; 0 skips it (%(default)s)")
+    add("--streams", type=int, default=16, metavar="N", help="at once in serve-streams (%(default)s)")
+    add("--prefix", type=int, default=4000, metavar="N", help="tokens in serve-prefix's prompt (%(default)s)")
     add("--repeats", type=int, default=3, metavar="N", help="turns to take the median of (%(default)s)")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N", help="for both (%(default)s)")
     add("--isa", metavar="NAME", help="Sluice's instruction set; avx2 holds llama.cpp to it too")
@@ -59,14 +67,17 @@ def make_parser() -> argparse.ArgumentParser:
 def parse_options() -> argparse.Namespace:
     parser = make_parser()
     options = parser.parse_intermixed_args()
-    options.workloads = list(dict.fromkeys(options.workloads)) or DEFAULT_WORKLOADS
+    names = [name for given in options.workloads for name in (SERVER_WORKLOADS if given == "serve" else [given])]
+    options.workloads = list(dict.fromkeys(names)) or DEFAULT_WORKLOADS
     options.build_dir = options.build_dir.absolute()
     if unknown := [name for name in options.workloads if name not in WORKLOADS]:
         parser.error(f"there is no workload {unknown[0]}; choose from {', '.join(WORKLOADS)}")
     if min(options.prompt, options.generate) < 0 or options.prompt + options.generate == 0:
         parser.error("--prompt and --generate cannot be negative, nor both 0")
-    if min(options.repeats, options.threads) < 1:
-        parser.error("--repeats and --threads must be at least 1")
+    if min(options.repeats, options.threads, options.streams, options.prefix) < 1:
+        parser.error("--repeats, --threads, --streams and --prefix must be at least 1")
+    if options.generate < 2 and SERVER_WORKLOADS.keys() & options.workloads:
+        parser.error("the server's workloads need a --generate of at least 2")
     if "hit-rates" in options.workloads and options.traces is None:
         parser.error("hit-rates needs --traces FOLDER")
     return options

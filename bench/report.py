@@ -14,6 +14,8 @@ COLUMNS = {
     "forecast_hit_rate": ("Forecast hit rate", ".3f"),
     "hit_rate": ("Hit rate", ".3f"),
     "forecast_tokens_per_s": ("Forecast, tokens/s", ",.2f"),
+    "cached_tokens": ("Cached", ","),
+    "first_token_s": ("First token, s", ".3f"),
     "sluice_tokens_per_s": ("Sluice, tokens/s", ",.2f"),
     "peer_tokens_per_s": ("llama.cpp, tokens/s", ",.2f"),
     "sluice_perplexity": ("Sluice, perplexity", ".4f"),

@@ -15,6 +15,7 @@ from bench.hardware import disk_bytes_per_s, forget_cached_pages, read_through
 from bench.memory_limit import memory_limit
 from bench.process import progress
 from bench.report import Result, Row
+from bench.serving import SERVER_WORKLOADS
 from bench.traces import experts_named_in, read_traces
 
 QUALITY_TOKENS = 1000
@@ -231,4 +232,5 @@ WORKLOADS: dict[str, Callable[[Equipment], Result]] = {
     "gpu": gpu,
     "hit-rates": hit_rates,
     "advice": advice,
+    **SERVER_WORKLOADS,
 }
