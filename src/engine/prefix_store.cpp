@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <map>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -79,7 +80,10 @@ class PrefixStore::Parts {
     if (read_error == ENOENT) {
       // The user or another server removed it, and most likely those after it, which `save` would take for stored.
       writer.catch_up();
-    } else if (!std::exchange(has_noted_damage, true)) {
+      return;
+    }
+    doubted.insert(name.key);
+    if (!std::exchange(has_noted_damage, true)) {
       note("a page in {} is damaged or of another format, so it is computed again. If that recurs, check the disk.",
            folder.path().string());
     }
@@ -91,6 +95,7 @@ class PrefixStore::Parts {
   const Pages buffer;
   store::Writer writer;
   std::map<PrefixKey, std::vector<int32_t>> headers;  // never stale, since a key is a hash of its tokens
+  std::set<PrefixKey> doubted;  // for each damaged chain, the last page that has been replaced
   int read_error = 0;
   bool has_noted_damage = false;
 };
@@ -140,6 +145,11 @@ bool PrefixStore::is_ready() const { return parts_->writer.has_buffer(); }
 void PrefixStore::save(const PrefixKey& parent, std::span<const int32_t> tokens,
                        FunctionRef<void(std::span<std::byte>)> fill) {
   const EntryName name{parts_->model, parent, parent.then(tokens)};
+  // Damage seldom stops at one page. Those after it were computed again unread, and would each cost another prompt.
+  if (parts_->doubted.erase(parent) > 0) {
+    parts_->doubted.insert(name.key);
+    parts_->writer.remove(name);
+  }
   if (tokens.empty() || !parts_->writer.wants(name)) {
     return;
   }

@@ -46,7 +46,8 @@ class PrefixStore {
   // The page after `parent` that shares the longest start with `tokens`, which are a page's worth at most. Pages that
   // are still being written count. Of those that part from `tokens` midway, only the eight latest used are compared.
   std::optional<StoredPage> find(const PrefixKey& parent, std::span<const int32_t> tokens);
-  // Shows `take` the page's bytes once their checksum has held. False, and the entry is gone, where it has not.
+  // Shows `take` the page's bytes once their checksum has held. False, and the entry is gone, where it has not;
+  // the pages after it are then written afresh when they are next saved.
   bool load(const StoredPage& page, FunctionRef<void(std::span<const std::byte>)> take);
 
   // Whether `save` would return without waiting for the disk.

@@ -200,6 +200,18 @@ TEST_F(StoredPrefixes, EveryKindOfDamageDropsThatEntryAloneUntilItIsSavedAgain) 
   }
 }
 
+TEST_F(StoredPrefixes, ChainDamagedThroughoutIsMendedByOnePrompt) {
+  const Tokens tokens = pages_from(0, 4);
+  keep(tokens);
+  for (const fs::path& file : files()) {
+    replace(file, std::string(entry_bytes, '\0'));
+  }
+  PrefixStore store = open();
+  EXPECT_EQ(restored(store, tokens), 0);
+  save(store, tokens);
+  EXPECT_EQ(restored(store, tokens), tokens.size());
+}
+
 TEST_F(StoredPrefixes, DamagedHeaderGivesNoPartialMatch) {
   keep(counting(0, 40));
   std::string bytes = read_whole_file(file_of(counting(0, 40), 0), mib);
