@@ -10,8 +10,8 @@ namespace sluice {
 PrefixCache::PrefixCache(Stepper& stepper, PrefixStore* store)
     : stepper_(stepper), cache_(stepper.cache()), store_(store) {
   if (store_ != nullptr) {
-    saving_.resize(cache_.capacity());
-    unsaved_.reserve(2 * saving_.size());
+    is_listed_.resize(cache_.capacity());
+    unsaved_.reserve(2 * is_listed_.size());
     cache_.watch(this);
   }
 }
@@ -72,33 +72,37 @@ void PrefixCache::fill_next_page(Sequence& sequence, std::span<const int32_t> to
 
 void PrefixCache::touch(const Sequence& sequence) {
   if (store_ != nullptr) {
-    store_->touch(sequence.keys());
+    std::vector<PrefixKey> keys(sequence.keys().begin(), sequence.keys().end());
+    if (const int rest = sequence.size() % page_tokens; rest > 0) {
+      keys.push_back(sequence.last_key().then(sequence.tokens().last(rest)));
+    }
+    store_->touch(keys);
   }
 }
 
 void PrefixCache::on_settled(int32_t page) noexcept {
-  if (std::exchange(saving_[page], Saving::due) != Saving::unlisted) {
+  if (is_listed_[page]) {
     return;
   }
+  is_listed_[page] = true;
   if (unsaved_.size() == unsaved_.capacity()) {
     unsaved_.erase(unsaved_.begin(), unsaved_.begin() + static_cast<ptrdiff_t>(std::exchange(next_unsaved_, 0)));
   }
   unsaved_.push_back(page);
 }
 
-void PrefixCache::save(int32_t page) {
-  if (saving_[page] == Saving::due) {
-    saving_[page] = Saving::done;
-    const SequenceCache::Page& entry = cache_.page(page);
-    store_->save(entry.parent, entry.tokens, [&](std::span<std::byte> out) { stepper_.read_page(page, out); });
+// Pages make way last first, but a full store takes none before its parent: so all that were listed earlier go first.
+void PrefixCache::before_reuse(int32_t page) {
+  while (is_listed_[page]) {
+    save_next();
   }
 }
 
 void PrefixCache::save_next() {
-  const int32_t page = unsaved_[next_unsaved_];
-  save(page);
-  saving_[page] = Saving::unlisted;
-  ++next_unsaved_;
+  const int32_t page = unsaved_[next_unsaved_++];
+  is_listed_[page] = false;
+  const SequenceCache::Page& entry = cache_.page(page);
+  store_->save(entry.parent, entry.tokens, [&](std::span<std::byte> out) { stepper_.read_page(page, out); });
 }
 
 void PrefixCache::save_ready() {

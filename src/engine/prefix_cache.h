@@ -35,12 +35,11 @@ class PrefixCache final : private PageWatcher {
 
  private:
   void on_settled(int32_t page) noexcept override;
-  void before_reuse(int32_t page) override { save(page); }
+  void before_reuse(int32_t page) override;
 
   void adopt(Sequence& sequence, const SequenceCache::Match& match, std::span<const int32_t> tokens);
   bool load(Sequence& sequence, std::span<const int32_t> tokens, int to_beat);
   void fill_next_page(Sequence& sequence, std::span<const int32_t> tokens, std::span<const std::byte> bytes);
-  void save(int32_t page);
 
   Stepper& stepper_;
   SequenceCache& cache_;
@@ -48,8 +47,7 @@ class PrefixCache final : private PageWatcher {
   std::vector<std::byte> copy_;  // one page, once there has been one to copy
 
   // [pages]. A page is listed once at most, so `unsaved_` never outgrows the room that it starts with.
-  enum class Saving : uint8_t { unlisted, due, done };
-  std::vector<Saving> saving_;
+  std::vector<bool> is_listed_;
   std::vector<int32_t> unsaved_;
   size_t next_unsaved_ = 0;
 };

@@ -95,7 +95,7 @@ class PrefixStore::Parts {
   const Pages buffer;
   store::Writer writer;
   std::map<PrefixKey, std::vector<int32_t>> headers;  // never stale, since a key is a hash of its tokens
-  std::set<PrefixKey> doubted;  // for each damaged chain, the last page that has been replaced
+  std::set<PrefixKey> doubted;                        // for each damaged chain, the last page that has been replaced
   int read_error = 0;
   bool has_noted_damage = false;
 };
