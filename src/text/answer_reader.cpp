@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/text_stream.h"
+#include "text/formats/answer_parser.h"
 
 namespace sluice {
 
@@ -11,35 +11,45 @@ class AnswerReader::Parts {
  public:
   Parts(const Tokenizer& tokenizer, const AnswerOptions& options)
       : tokenizer_(tokenizer),
-        content_(options.stop_strings),
-        drops_space_(options.starts_text && tokenizer.prefixes_space()) {}
+        shape_(options.shape ? options.shape : std::make_shared<AnswerShape>()),
+        writer_(options.stop_strings, shape_->calls != nullptr && !shape_->calls->lead.empty()),
+        parser_(*shape_, writer_),
+        drops_space_(options.starts_text && shape_->start != AnswerStart::in_content && tokenizer.prefixes_space()) {}
 
   bool add(Token token, std::vector<AnswerPiece>& pieces) {
     if (std::ranges::binary_search(tokenizer_.stop_tokens(), token)) {
+      was_reasoning_ = false;
+      has_stop_token_ = true;
       return false;
     }
-    std::string_view piece = tokenizer_.is_control(token) ? "" : tokenizer_.piece(token);
+    const bool is_hidden = tokenizer_.is_control(token) && !std::ranges::binary_search(shape_->markers, token);
+    std::string_view piece = is_hidden ? "" : tokenizer_.piece(token);
     if (std::exchange(drops_space_, false) && piece.starts_with(' ')) {
       piece.remove_prefix(1);
     }
-    send(content_.push(piece), pieces);
-    return !content_.stopped();
+    was_reasoning_ = parser_.is_reasoning();
+    parser_.add(piece);
+    was_reasoning_ = was_reasoning_ || parser_.is_reasoning();
+    writer_.move_to(pieces);
+    return stop_string().empty();
   }
 
-  void finish(std::vector<AnswerPiece>& pieces) { send(content_.finish(), pieces); }
+  void finish(std::vector<AnswerPiece>& pieces) {
+    parser_.finish(has_stop_token_);
+    writer_.move_to(pieces);
+  }
 
-  const TextStream& content() const { return content_; }
+  bool was_reasoning() const { return was_reasoning_; }
+  const std::string& stop_string() const { return writer_.stop_string(); }
 
  private:
-  static void send(std::string text, std::vector<AnswerPiece>& pieces) {
-    if (!text.empty()) {
-      pieces.push_back({AnswerPiece::Kind::content, std::move(text)});
-    }
-  }
-
   const Tokenizer& tokenizer_;
-  TextStream content_;
+  std::shared_ptr<const AnswerShape> shape_;
+  PieceWriter writer_;
+  AnswerParser parser_;
   bool drops_space_;
+  bool was_reasoning_ = false;
+  bool has_stop_token_ = false;
 };
 
 AnswerReader::AnswerReader(const Tokenizer& tokenizer, const AnswerOptions& options)
@@ -51,10 +61,10 @@ bool AnswerReader::add(Token token, std::vector<AnswerPiece>& pieces) { return p
 
 void AnswerReader::finish(std::vector<AnswerPiece>& pieces) { parts_->finish(pieces); }
 
-bool AnswerReader::is_reasoning() const { return false; }
+bool AnswerReader::is_reasoning() const { return parts_->was_reasoning(); }
 
 std::optional<std::string> AnswerReader::stop_string() const {
-  return parts_->content().stopped() ? std::optional(parts_->content().stop_string()) : std::nullopt;
+  return parts_->stop_string().empty() ? std::nullopt : std::optional(parts_->stop_string());
 }
 
 }  // namespace sluice

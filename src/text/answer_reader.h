@@ -12,6 +12,7 @@ namespace sluice {
 
 struct AnswerPiece {
   // A call is its whole name in one piece, then its arguments in any number, which add up to a JSON object.
+  // They are left unfinished where a limit cut the answer short, and are not valid JSON where the model's were not.
   enum class Kind { content, reasoning, call_name, call_arguments };
 
   Kind kind = Kind::content;

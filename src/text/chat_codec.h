@@ -51,7 +51,7 @@ class ChatCodec {
   ~ChatCodec();
 
   bool can_chat() const;
-  // "qwen", "harmony" and so on; empty where the model's way of calling tools is not known.
+  // "hermes", "harmony" and so on; empty where the model's way of calling tools is not known.
   std::string_view format_name() const;
 
   std::vector<Token> encode(const Chat& chat) const;

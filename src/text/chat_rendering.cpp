@@ -79,6 +79,17 @@ jinja::Value convert(jinja::Budget& budget, const Json& json, Place place) {
 
 }  // namespace
 
+void Prompt::append_literal(std::string_view more) {
+  literal.push_back({text.size(), text.size() + more.size()});
+  text += more;
+}
+
+std::vector<Token> encode_prompt(const Prompt& prompt, const Tokenizer& tokenizer) {
+  std::vector<Token> tokens = tokenizer.encode_prompt(prompt.text, prompt.literal);
+  tokenizer.add_start_token(tokens);
+  return tokens;
+}
+
 Prompt render_variables(const jinja::Template& compiled, const Json& variables) {
   jinja::Budget budget(limits_for(variables));
   const jinja::String text = compiled.render(budget, *convert(budget, variables, Place::variables).dict());

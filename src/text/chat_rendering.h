@@ -13,7 +13,12 @@ namespace sluice {
 struct Prompt {
   std::string text;
   std::vector<TextRange> literal;  // where control tokens must not be read
+
+  void append_literal(std::string_view more);
 };
+
+// Starts with one start token, where the text or the tokenizer calls for one.
+std::vector<Token> encode_prompt(const Prompt& prompt, const Tokenizer& tokenizer);
 
 // Whether a variable is one of the tokenizer's, such as bos_token.
 inline bool names_a_token(std::string_view variable) { return variable.ends_with("_token"); }

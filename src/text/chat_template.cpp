@@ -31,6 +31,8 @@ class CompiledSource {
     }
   }
 
+  std::string_view text() const { return source_.text; }
+
  private:
   static jinja::Template compile(const TemplateSource& source) {
     try {
@@ -110,15 +112,20 @@ std::string ChatTemplate::render(const Json& request) const {
 }
 
 std::vector<Token> ChatTemplate::encode(const Json& request, const Tokenizer& tokenizer) const {
+  return encode_prompt(prompt(request, tokenizer), tokenizer);
+}
+
+Prompt ChatTemplate::prompt(const Json& request, const Tokenizer& tokenizer) const {
   Json variables = contents_->variables_of(request, tokenizer.named_tokens());
   // Even where the template would write a placeholder for one: nothing would fill it.
   for (const Json& message : variables["messages"]) {
     refuse_media(message);
   }
-  const Prompt prompt = contents_->render(std::move(variables));
-  std::vector<Token> tokens = tokenizer.encode_prompt(prompt.text, prompt.literal);
-  tokenizer.add_start_token(tokens);
-  return tokens;
+  return contents_->render(std::move(variables));
+}
+
+std::string_view ChatTemplate::source() const {
+  return (contents_->tool_use ? contents_->tool_use : contents_->usual)->text();
 }
 
 }  // namespace sluice

@@ -14,6 +14,7 @@
 namespace sluice {
 
 class Checkpoint;
+struct Prompt;
 
 // The request is at fault, not the model: it is malformed, or holds something that cannot go into a prompt.
 class ChatRequestError : public Error {
@@ -42,6 +43,11 @@ class ChatTemplate {
   // Starts with one start token, where the template or the tokenizer calls for one. A control token's spelling anywhere
   // in the request stays text.
   std::vector<Token> encode(const Json& request, const Tokenizer& tokenizer) const;
+  // What `encode` tokenizes.
+  Prompt prompt(const Json& request, const Tokenizer& tokenizer) const;
+
+  // Of the template for requests with tools, where a model has two.
+  std::string_view source() const;
 
  private:
   struct Contents;

@@ -7,12 +7,14 @@
 
 #include "text/tokenizer/definition.h"
 #include "text/tokenizer/split_patterns.h"
+#include "tokenizer/byte_level.h"
 #include "tokenizer/properties.h"
 
 namespace sluice {
 namespace {
 
 using testing::any_mix_of;
+using testing::byte_level_spelling;
 using testing::check;
 using ::testing::ElementsAre;
 
@@ -25,14 +27,6 @@ std::string any_text() {
 constexpr Token start = 260;
 constexpr Token turn = 261;
 constexpr Token call = 262;
-
-std::string byte_level_spelling(int byte) {
-  const int code = byte <= 0x20                   ? 0x100 + byte
-                   : byte >= 0x7F && byte <= 0xA0 ? 0xA2 + byte
-                   : byte == 0xAD                 ? 0x143
-                                                  : byte;
-  return code < 0x80 ? std::string(1, code) : std::string{char(0xC0 | code >> 6), char(0x80 | (code & 0x3F))};
-}
 
 TokenizerDefinition small_definition(Alphabet alphabet) {
   TokenizerDefinition definition{.alphabet = alphabet, .start_token = start, .adds_start_token = true};

@@ -1,0 +1,117 @@
+#include "text/formats/habits.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "text/chat_rendering.h"
+#include "text/formats/unread.h"
+
+namespace sluice {
+namespace {
+
+constexpr std::string_view trial_tools = R"([{"type": "function", "function": {
+  "name": "look", "description": "TrialTool", "parameters": {
+    "type": "object", "properties": {"at": {"type": "string", "description": "What."}}, "required": ["at"]}}}])";
+
+Json says(const char* role, const char* text) { return {{"role", role}, {"content", text}}; }
+
+// Each value is its call's id too, so it has the nine characters that Mistral's templates demand.
+Json calls(std::initializer_list<const char*> values) {
+  Json message = says("assistant", "");
+  for (const char* value : values) {
+    const Json function = {{"name", "look"}, {"arguments", {{"at", std::string("Trial") + value}}}};
+    message["tool_calls"].push_back({{"id", value}, {"type", "function"}, {"function", function}});
+  }
+  return message;
+}
+
+Json result(const char* id, const char* text) {
+  return {{"role", "tool"}, {"content", text}, {"tool_call_id", id}, {"name", "look"}};
+}
+
+bool has_in_order(std::string_view text, std::initializer_list<std::string_view> parts) {
+  size_t at = 0;
+  return std::ranges::all_of(parts, [&](std::string_view part) {
+    at = text.find(part, at);
+    return at != std::string_view::npos;
+  });
+}
+
+class Trial {
+ public:
+  Trial(const ChatTemplate& chat_template, const Tokenizer& tokenizer)
+      : chat_template_(chat_template), tokenizer_(tokenizer) {
+    needs_tools_ = render({says("user", "TrialOne")}).empty();
+  }
+
+  bool needs_tools() const { return needs_tools_; }
+
+  // Empty where the template fails.
+  std::string render(const std::vector<Json>& messages, Json variables = Json::object()) const {
+    variables.emplace("tools", needs_tools_ ? Json::array() : Json());
+    try {
+      return chat_template_.prompt({{"messages", messages}, {"chat_template_kwargs", variables}}, tokenizer_).text;
+    } catch (const Error&) {
+      return {};
+    }
+  }
+
+ private:
+  const ChatTemplate& chat_template_;
+  const Tokenizer& tokenizer_;
+  bool needs_tools_ = false;
+};
+
+void find_tool_habits(const Trial& trial, std::string_view source, Habits& habits) {
+  const Json question = says("user", "TrialOne");
+  const Json tools = {{"tools", Json::parse(trial_tools)}};
+  const std::string offer = trial.render({question}, tools);
+  const std::vector<Json> two_rounds = {question, calls({"call00001"}), result("call00001", "TrialTwo"),
+                                        calls({"call00002"}), result("call00002", "TrialThree")};
+  const std::string rounds = trial.render(two_rounds, offer.empty() ? Json::object() : tools);
+  // The source is weaker evidence: it may also name what its author once tried, or reads in old messages.
+  habits.calls = detect_call_format(offer + (has_in_order(rounds, {"Trialcall00002"}) ? rounds : std::string(source)));
+  if (habits.calls == nullptr) {
+    return;
+  }
+  habits.shows_tools = has_in_order(offer, {"TrialTool"});
+  // The second round counts, as some templates open only a conversation's first calls rightly.
+  Json with_text = calls({"call00001"});
+  with_text["content"] = "TrialFour";
+  habits.shows_calls =
+      has_in_order(rounds, {"TrialTwo", trimmed(habits.calls->section_open), "Trialcall00002"}) &&
+      has_in_order(trial.render({question, with_text, result("call00001", "TrialTwo")}), {"Trialcall00001"});
+  habits.shows_results =
+      habits.shows_calls ||
+      has_in_order(trial.render({question, says("assistant", "."), result("call00001", "TrialTwo")}), {"TrialTwo"});
+  const std::string parallel = trial.render({question, calls({"call00001", "call00002"}),
+                                             result("call00001", "TrialTwo"), result("call00002", "TrialThree")});
+  habits.shows_parallel_calls = has_in_order(parallel, {"Trialcall00001", "Trialcall00002"});
+  with_text["reasoning_content"] = "TrialFive";
+  habits.takes_calls_with_both_texts = !trial.render({question, with_text, result("call00001", "TrialTwo")}).empty();
+}
+
+}  // namespace
+
+Habits find_habits(const ChatTemplate& chat_template, const Tokenizer& tokenizer) {
+  const Trial trial(chat_template, tokenizer);
+  const Json one = says("user", "TrialOne");
+  const Json two = says("user", "TrialTwo");
+  const Json system = says("system", "TrialSystem");
+  const Json answer = says("assistant", "TrialAnswer");
+  Habits habits{.needs_tools = trial.needs_tools()};
+  const std::string with_reasoning = trial.render({one}, {{"enable_thinking", true}, {"thinking", true}});
+  habits.reasoning = detect_reasoning_format(std::string(chat_template.source()) + with_reasoning);
+  habits.has_reasoning_switch =
+      with_reasoning != trial.render({one}, {{"enable_thinking", false}, {"thinking", false}});
+  habits.shows_system = has_in_order(trial.render({system, one}), {"TrialSystem"});
+  habits.shows_system_without_question = has_in_order(trial.render({system, one, answer}), {"TrialSystem"});
+  habits.shows_later_system = has_in_order(trial.render({system, one, answer, says("system", "TrialLater"), two}),
+                                           {"TrialSystem", "TrialAnswer", "TrialLater", "TrialTwo"});
+  habits.shows_repeated_roles = has_in_order(trial.render({one, two}), {"TrialOne", "TrialTwo"});
+  find_tool_habits(trial, chat_template.source(), habits);
+  return habits;
+}
+
+}  // namespace sluice

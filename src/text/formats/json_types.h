@@ -1,0 +1,30 @@
+// The types that a JSON Schema admits, and the reading of bare text as a value of one of them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+
+namespace sluice {
+
+// A set of the bits below.
+using JsonTypes = unsigned;
+
+namespace json_type {
+inline constexpr JsonTypes string = 1, integer = 2, fraction = 4, boolean = 8, null = 16, array = 32, object = 64;
+inline constexpr JsonTypes any = 127;
+}  // namespace json_type
+
+JsonTypes type_of(const Json& value);
+// Of a schema's `type`, which is a name or a list of names. Empty for anything else.
+JsonTypes types_named(const Json& type);
+// May be more than the schema admits, never less. References are looked up in `root`.
+JsonTypes types_admitted(const Json& schema, const Json& root);
+// What a `$ref` points to within `root`, or null.
+const Json* find_reference(const Json& reference, const Json& root);
+
+// The JSON for a parameter that was written with no quotes. It is a string unless it reads as another of `types`.
+std::string typed_json(std::string_view text, JsonTypes types);
+
+}  // namespace sluice

@@ -1,0 +1,238 @@
+#include "text/grammar/answer_form.h"
+
+#include <algorithm>
+
+#include "text/formats/history.h"
+#include "text/formats/unread.h"
+#include "text/grammar/compiler.h"
+#include "text/grammar/form.h"
+#include "text/grammar/schema.h"
+
+namespace sluice {
+namespace {
+
+using form::either;
+using form::sequence;
+using form::text;
+
+bool is_strict(const Json& tool) { return tool["function"].value("strict", Json()) == true; }
+
+// Of the enforceable schema `root`.
+const Json& resolved(const Json& schema, const Json& root) {
+  return schema.contains("$ref") ? *find_reference(schema["$ref"], root) : schema;
+}
+
+// Arguments that are written as parameters.
+class ParametersForm {
+ public:
+  ParametersForm(const CallFormat& format, const Json& root) : markers_(format.parameter), root_(root) {}
+
+  Json of(const Json& schema) {
+    std::vector<Json> parts;
+    for (const auto& [name, property] : schema["properties"].get_ref<const Json::object_t&>()) {
+      const Json& required = schema["required"];
+      Json part = parameter(text(name), property);
+      parts.push_back(std::find(required.begin(), required.end(), name) != required.end() ? part
+                                                                                          : form::optional(part));
+    }
+    // Beside declared ones, a free name might repeat one of them with another value.
+    if (const Json& others = schema["additionalProperties"]; parts.empty() && others != false) {
+      return form::repeated(
+          parameter(form::pattern("[A-Za-z0-9_.$-]{1,64}"), others == true ? Json::object() : others));
+    }
+    return sequence(std::move(parts));
+  }
+
+ private:
+  Json parameter(const Json& key, const Json& schema) {
+    return sequence({text(markers_.open), key, value(schema, types_admitted(schema, root_), 0), text(markers_.padding),
+                     text(markers_.close)});
+  }
+
+  // From the end of the key. The parser reads it as one of `types`.
+  Json value(const Json& given, JsonTypes types, int depth) {
+    const Json& schema = resolved(given, root_);
+    const auto written = [&](bool is_string, const Json& content) {
+      check_form_size(bytes_ += format_json(content).size());
+      const bool is_plain = is_string || markers_.json_key_close.empty();
+      return sequence({text(is_plain ? markers_.key_close : markers_.json_key_close), text(markers_.padding), content});
+    };
+    const auto any_string = [&] { return written(true, form::bare_string(schema, trimmed(markers_.close))); };
+    std::vector<Json> options;
+    if (schema.contains("enum")) {
+      for (const Json& item : schema["enum"]) {
+        const std::string spelling = item.is_string() ? item.get<std::string>() : format_json(item);
+        if (!markers_.json_key_close.empty() || typed_json(spelling, types) == format_json(item)) {
+          options.push_back(written(item.is_string(), text(spelling)));
+        }
+      }
+    } else if (schema.contains("anyOf") && depth < 2) {
+      for (const Json& option : schema["anyOf"]) {
+        options.push_back(value(option, types, depth + 1));
+      }
+    } else if (schema.value("type", "") == "string" || (schema.empty() && markers_.json_key_close.empty())) {
+      return any_string();
+    } else {
+      Json whole = schema;
+      if (format_json(schema).find("#/$defs/") != std::string::npos) {
+        whole["$defs"] = root_.value("$defs", Json::object());
+      }
+      options = {written(false, form::json(std::move(whole)))};
+      if (schema.empty()) {
+        options.push_back(any_string());
+      }
+    }
+    return either(std::move(options));
+  }
+
+  const CallFormat::Parameter& markers_;
+  const Json& root_;
+  size_t bytes_ = 0;  // of the values so far, each of which has its own copy of what it refers to
+};
+
+Json arguments_form(const CallFormat& format, Json parameters, const std::string& tool_name) {
+  const std::string name = fmt::format("the schema of the tool `{:.64}`", tool_name);
+  parameters.emplace("type", "object");
+  const Json schema = enforceable_schema(parameters, name);
+  const Json options = schema.value("anyOf", Json::array({schema}));
+  ParametersForm as_parameters(format, schema);
+  std::vector<Json> forms;
+  for (const Json& option : options) {
+    const bool has_counts = option.contains("minProperties") || option.contains("maxProperties");
+    if (option.value("type", "") != "object" || (format.has_parameters() && has_counts)) {
+      fail<ChatRequestError>("{} cannot be enforced: at # it must have the `type` object{}. Change it.", name,
+                             has_counts ? ", and no `minProperties` or `maxProperties`" : "");
+    }
+    forms.push_back(format.has_parameters() ? as_parameters.of(option) : Json());
+  }
+  return format.has_parameters() ? either(std::move(forms)) : form::json(schema);
+}
+
+// None where any arguments will do. A model that is made to call a tool is held to its schema if that can be done; one
+// that chooses to is left its own order of arguments, unless the tool is strict.
+std::optional<Json> arguments_of_tool(const Chat& chat, const CallFormat& format, const Json& tool) {
+  if (!is_strict(tool) && chat.tool_choice == ToolChoice::automatic) {
+    return std::nullopt;
+  }
+  try {
+    Json arguments = arguments_form(format, tool["function"]["parameters"], tool["function"]["name"]);
+    // Each gets a share of the room, so that together they fit.
+    constexpr size_t room_bytes = 128 << 10;
+    const size_t share_bytes = room_bytes / (chat.tool_choice == ToolChoice::named ? 1 : chat.tools.size());
+    return is_strict(tool) || format_json(arguments).size() <= share_bytes ? std::optional(std::move(arguments))
+                                                                           : std::nullopt;
+  } catch (const ChatRequestError&) {
+    if (is_strict(tool)) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
+// From the name to the end of the call.
+Json call_form(const Chat& chat, const Json& tools, const CallFormat& format) {
+  const Json id = !format.writes_id                      ? text("")
+                  : format.id == CallFormat::Id::counted ? form::pattern("[0-9]{1,5}")
+                                                         : form::pattern("[A-Za-z0-9]{9}");
+  const Json link = format.is_enveloped() ? text(format.after_name())
+                                          : sequence({text(format.name_close), id, text(format.arguments_open)});
+  std::vector<Json> options;
+  std::vector<Json> free_names;
+  size_t bytes = 0;
+  for (const Json& tool : tools) {
+    const std::string name = tool["function"]["name"];
+    if (chat.tool_choice == ToolChoice::named && name != chat.tool_name) {
+      continue;
+    }
+    if (const std::optional<Json> arguments = arguments_of_tool(chat, format, tool)) {
+      check_form_size(bytes += format_json(*arguments).size());
+      options.push_back(sequence({text(name), link, *arguments}));
+    } else {
+      free_names.push_back(text(name));
+    }
+  }
+  if (!free_names.empty()) {
+    options.push_back(sequence({either(std::move(free_names)), link, arguments_form(format, Json::object(), "")}));
+  }
+  if (options.empty()) {
+    fail<ChatRequestError>("`tool_choice` asks for {}, but the request has no such tool. Add it to `tools`.",
+                           chat.tool_choice == ToolChoice::named ? fmt::format("`{:.64}`", chat.tool_name) : "a call");
+  }
+  return sequence({either(std::move(options)), text(format.is_enveloped() ? "}" : ""), text(format.call_close)});
+}
+
+Json calls_form(const Chat& chat, const Json& tools, const CallFormat& format) {
+  const std::string_view to_name = format.is_enveloped() ? CallFormat::before_name : "";
+  const std::string_view bracket = format.is_list ? "[" : "";
+  std::vector<Json> openings = {text(fmt::format("{}{}{}{}", format.section_open, bracket, format.call_open, to_name))};
+  // A call that the model must make is opened in the usual way.
+  if (chat.tool_choice == ToolChoice::automatic) {
+    for (const std::string_view other : format.other_openings) {
+      if (!other.empty()) {
+        openings.push_back(text(fmt::format("{}{}{}", other, bracket, to_name)));
+      }
+    }
+    if (!format.bare_opening.empty()) {
+      openings.push_back(
+          text(format.is_enveloped() ? fmt::format("{}{}", bracket, to_name) : std::string(format.bare_opening)));
+    }
+  }
+  const Json call = call_form(chat, tools, format);
+  const Json next = sequence({text(fmt::format("{}{}{}", format.separator, format.call_open, to_name)), call});
+  const bool is_one = format.is_single || !chat.parallel_calls || chat.tool_choice == ToolChoice::named;
+  return sequence({either(std::move(openings)), call, is_one ? text("") : form::repeated(next),
+                   text(format.is_list ? "]" : ""), text(format.section_close)});
+}
+
+// Free text in which no call starts.
+Json prose_form(const CallFormat& format) {
+  std::vector<std::string_view> openings = format.openings();
+  if (!format.bare_opening.empty()) {
+    openings.push_back(trimmed(format.bare_opening));
+  }
+  return form::any_text_without(openings);
+}
+
+Json reasoning_form(const ReasoningFormat* format, AnswerStart start) {
+  if (format == nullptr || start == AnswerStart::after_reasoning || start == AnswerStart::in_content) {
+    return text("");
+  }
+  const Json rest =
+      sequence({form::any_text_without({format->close}), text(format->close), text(trimmed(format->after_close))});
+  return start == AnswerStart::in_reasoning
+             ? rest
+             : form::optional(sequence({form::pattern("\\n?"), text(format->open), rest}));
+}
+
+}  // namespace
+
+std::optional<Json> answer_form(const Chat& chat, const CallFormat& calls, const ReasoningFormat* reasoning,
+                                AnswerStart start) {
+  const Json tools = plain_tools(chat.tools);
+  const bool must_call = chat.tool_choice == ToolChoice::required || chat.tool_choice == ToolChoice::named;
+  const bool may_call = must_call || (chat.tool_choice == ToolChoice::automatic && !tools.empty());
+  const bool limits_calls =
+      !may_call || (!chat.parallel_calls && !calls.is_single) || std::ranges::any_of(tools, is_strict);
+  if (!must_call && !chat.schema && (tools.empty() || !limits_calls)) {
+    return std::nullopt;
+  }
+  const bool is_continued = start == AnswerStart::in_content;
+  const std::string_view content_open = reasoning == nullptr || is_continued ? "" : reasoning->content_open;
+  const Json gap = content_open.empty() ? form::space() : text("");
+  Json body;
+  if (must_call) {
+    body = sequence({is_continued ? prose_form(calls) : gap, calls_form(chat, tools, calls)});
+  } else if (chat.schema) {
+    const Json content = sequence({text(content_open), schema_form(*chat.schema)});
+    body = may_call && !is_continued ? either({content, sequence({gap, calls_form(chat, tools, calls)})}) : content;
+  } else {
+    body = sequence({prose_form(calls), may_call ? form::optional(calls_form(chat, tools, calls)) : text("")});
+  }
+  return sequence({reasoning_form(reasoning, start), body});
+}
+
+Json schema_form(const Json& schema) {
+  return sequence({form::space(), form::json(enforceable_schema(schema, "the schema"))});
+}
+
+}  // namespace sluice

@@ -1,0 +1,74 @@
+#include "text/grammar/form.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace sluice::form {
+namespace {
+
+// For a string of bounded length, xgrammar allows raw tabs, which JSON does not, and no escapes. A pattern can say
+// both.
+void spell_out_lengths(Json& schema) {
+  if (schema.contains("minLength") || schema.contains("maxLength")) {
+    const std::string most = schema.contains("maxLength") ? schema["maxLength"].dump() : "";
+    // Its last character is not ASCII, so that xgrammar counts the repeats and does not write them out.
+    schema = {
+        {"type", "string"},
+        {"pattern", fmt::format(R"(([^"\\\x00-\x1f]|\\["\\nrt]|é){{{},{}}})", schema.value("minLength", 0), most)}};
+  }
+  for (const char* keyword : {"items", "additionalProperties"}) {
+    if (schema.contains(keyword)) {
+      spell_out_lengths(schema[keyword]);
+    }
+  }
+  for (const char* keyword : {"properties", "prefixItems", "anyOf", "$defs"}) {
+    if (schema.contains(keyword)) {
+      for (Json& part : schema[keyword]) {
+        spell_out_lengths(part);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Json text(std::string_view exact) { return {{"type", "const_string"}, {"value", exact}}; }
+
+Json pattern(std::string_view regex) { return {{"type", "regex"}, {"pattern", regex}}; }
+
+Json space() { return pattern(fmt::format(R"([ \n]{{0,{}}})", space_limit)); }
+
+Json any_text_without(const std::vector<std::string_view>& markers) {
+  return {{"type", "any_text"}, {"excludes", markers}};
+}
+
+Json json(Json schema) {
+  spell_out_lengths(schema);
+  return {{"type", "json_schema"}, {"json_schema", std::move(schema)}, {"max_whitespace_cnt", space_limit}};
+}
+
+Json bare_string(const Json& schema, std::string_view closing_marker) {
+  if (schema.contains("pattern") || schema.contains("format")) {
+    return {{"type", "json_schema"}, {"json_schema", schema}, {"style", "qwen_xml"}};
+  }
+  // xgrammar cannot both count characters and keep a marker out, so those that it counts start no tag.
+  const int least = schema.value("minLength", 0);
+  if (schema.contains("maxLength")) {
+    return pattern(fmt::format("[^<]{{{},{}}}", least, schema["maxLength"].dump()));
+  }
+  const Json rest = any_text_without({closing_marker});
+  return least == 0 ? rest : sequence({pattern(fmt::format("([^<]|<[^/<]){{{}}}", least)), rest});
+}
+
+Json sequence(std::vector<Json> parts) {
+  std::erase(parts, text(""));
+  return parts.empty() ? text("") : Json{{"type", "sequence"}, {"elements", std::move(parts)}};
+}
+
+Json either(std::vector<Json> options) { return {{"type", "or"}, {"elements", std::move(options)}}; }
+
+Json optional(Json part) { return {{"type", "optional"}, {"content", std::move(part)}}; }
+
+Json repeated(Json part) { return {{"type", "star"}, {"content", std::move(part)}}; }
+
+}  // namespace sluice::form

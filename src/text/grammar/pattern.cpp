@@ -1,0 +1,71 @@
+#include "text/grammar/pattern.h"
+
+#include <algorithm>
+#include <charconv>
+#include <vector>
+
+#include <fmt/core.h>
+
+namespace sluice {
+namespace {
+
+// The end of the escape, class or count that starts at `at`, or of the one byte there.
+size_t end_of_atom(std::string_view pattern, size_t at) {
+  const char closer = pattern[at] == '[' ? ']' : pattern[at] == '{' ? '}' : pattern[at];
+  while (at < pattern.size() && pattern[at] != closer) {
+    at += pattern[at] == '\\' ? 2 : 1;
+  }
+  return std::min(at + (closer == '\\' ? 2 : 1), pattern.size());
+}
+
+// Of "{3}", "{3,}" or "{3,5}".
+size_t greatest_count(std::string_view count) {
+  size_t greatest = 1;
+  for (const size_t begin : {size_t{1}, count.find(',') + 1}) {
+    size_t number = 0;
+    const std::from_chars_result read = std::from_chars(count.data() + begin, count.data() + count.size(), number);
+    greatest = std::max(greatest, read.ec == std::errc::result_out_of_range ? SIZE_MAX : number);
+  }
+  return std::min(greatest, pattern_size_limit + 1);
+}
+
+// Past the limit, the result is only known to be so.
+size_t size_written_out(std::string_view pattern) {
+  std::vector<size_t> groups = {0};  // the size so far of each that is open
+  size_t last = 0;                   // of what a count would repeat
+  for (size_t at = 0; at < pattern.size() && groups.back() <= pattern_size_limit; at = end_of_atom(pattern, at)) {
+    if (pattern[at] == '(') {
+      groups.push_back(groups.back() + 1);
+    } else if (pattern[at] == ')' && groups.size() > 1) {
+      const size_t total = groups.back();
+      groups.pop_back();
+      last = total - groups.back();
+      groups.back() = total;
+    } else if (pattern[at] == '{') {
+      const size_t repeated = last * greatest_count(pattern.substr(at, end_of_atom(pattern, at) - at));
+      groups.back() += repeated - last;
+      last = repeated;
+    } else {
+      last = 1;
+      ++groups.back();
+    }
+  }
+  return groups.back();
+}
+
+}  // namespace
+
+std::optional<std::string> fault_of_pattern(std::string_view pattern, size_t& room) {
+  // For these, xgrammar falls back on a method that lets `.` match the string's closing quote.
+  if (std::ranges::any_of(pattern, [](char byte) { return byte < ' ' || byte > '~'; })) {
+    return "has a character that is not printable ASCII, which must be written as \\uXXXX";
+  }
+  const size_t size = std::max(size_written_out(pattern), pattern.size());
+  if (size > room) {
+    return fmt::format("takes the schema's patterns past {} characters, with repeats written out", pattern_size_limit);
+  }
+  room -= size;
+  return std::nullopt;
+}
+
+}  // namespace sluice

@@ -1,0 +1,17 @@
+// Screens a schema's regular expressions for what xgrammar would take too long over, or get wrong without a word.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sluice {
+
+// Of a schema's patterns together, in characters and classes, with counted repeats written out.
+inline constexpr size_t pattern_size_limit = 4096;
+
+// Completes "`pattern` at its place ...", or is empty for a good one. Takes the pattern's size from `room`.
+std::optional<std::string> fault_of_pattern(std::string_view pattern, size_t& room);
+
+}  // namespace sluice

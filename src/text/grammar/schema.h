@@ -1,0 +1,17 @@
+// Rewrites a JSON Schema into one that xgrammar enforces in full, or says which keyword prevents that.
+//
+// xgrammar reads the first keyword that it knows at each place and skips the rest, mostly without a word. So nothing
+// reaches it that is not listed here. The result may admit fewer values than the schema does, but never another.
+#pragma once
+
+#include <string_view>
+
+#include "base/json.h"
+
+namespace sluice {
+
+// Each part of the result is a lone `$ref` to "#/$defs/NUMBER", `anyOf` or `enum`, or has one `type`, or is empty.
+// `name` says whose schema it is, in a ChatRequestError.
+Json enforceable_schema(const Json& schema, std::string_view name);
+
+}  // namespace sluice

@@ -1,0 +1,221 @@
+#include "text/grammar/schema_reader.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "text/chat_template.h"
+
+namespace sluice {
+namespace {
+
+constexpr size_t size_limit_bytes = 256 << 10;
+constexpr size_t copy_limit_bytes = 8 << 20;  // since references and options multiply a schema
+constexpr int part_limit = 5000;
+constexpr int depth_limit = 64;
+
+constexpr JsonTypes numbers = json_type::integer | json_type::fraction;
+
+struct Keyword {
+  std::string_view name;
+  JsonTypes binds;
+  JsonTypes takes;
+};
+
+using json_type::any, json_type::array, json_type::boolean, json_type::integer, json_type::object, json_type::string;
+
+// Any keyword in neither list is a note to the reader, as the specification has it.
+constexpr Keyword keywords[] = {
+    {"type", 0, string | array},
+    {"enum", 0, array},
+    {"const", 0, any},
+    {"$ref", 0, string},
+    {"allOf", 0, array},
+    {"anyOf", 0, array},
+    {"oneOf", 0, array},
+    {"properties", object, object},
+    {"required", object, array},
+    {"additionalProperties", object, object | boolean},
+    {"propertyNames", object, object},
+    {"minProperties", object, integer},
+    {"maxProperties", object, integer},
+    {"items", array, object | boolean},
+    {"prefixItems", array, array},
+    {"minItems", array, integer},
+    {"maxItems", array, integer},
+    {"minLength", string, integer},
+    {"maxLength", string, integer},
+    {"pattern", string, string},
+    {"format", string, string},
+    {"minimum", numbers, numbers},
+    {"maximum", numbers, numbers},
+    {"exclusiveMinimum", numbers, numbers},
+    {"exclusiveMaximum", numbers, numbers},
+    {"multipleOf", numbers, numbers},
+};
+constexpr std::string_view refused_keywords[] = {"not",
+                                                 "if",
+                                                 "contains",
+                                                 "uniqueItems",
+                                                 "dependencies",
+                                                 "dependentRequired",
+                                                 "$dynamicRef",
+                                                 "$recursiveRef",
+                                                 "unevaluatedItems",
+                                                 "unevaluatedProperties",
+                                                 "patternProperties",
+                                                 "dependentSchemas"};
+
+const Keyword* find_keyword(std::string_view name) {
+  const Keyword* found = std::ranges::find(keywords, name, &Keyword::name);
+  return found != std::end(keywords) ? found : nullptr;
+}
+
+Json common_items(const Json& one, const Json& other) {
+  Json common = Json::array();
+  for (const Json& item : one) {
+    if (std::find(other.begin(), other.end(), item) != other.end()) {
+      common.push_back(item);
+    }
+  }
+  return common;
+}
+
+// Null where it is absent.
+const Json& field(const Json& schema, const std::string& name) {
+  static const Json absent;
+  return schema.contains(name) ? schema[name] : absent;
+}
+
+// Whether the `additionalProperties` of `one` binds a property that only `other` declares.
+bool shuts_out(const Json& one, const Json& other) {
+  if (one.value("additionalProperties", Json(true)) == true || !other.contains("properties")) {
+    return false;
+  }
+  return std::ranges::any_of(other["properties"].get_ref<const Json::object_t&>(),
+                             [&](const auto& property) { return !field(one, "properties").contains(property.first); });
+}
+
+}  // namespace
+
+JsonTypes types_bound_by(std::string_view keyword) {
+  const Keyword* found = find_keyword(keyword);
+  return found != nullptr ? found->binds : 0;
+}
+
+SchemaReader::SchemaReader(const Json& root, std::string_view name) : root_(root), name_(name) {
+  if (format_json(root).size() > size_limit_bytes) {
+    fail<ChatRequestError>("{} is larger than the limit of {} KiB. Simplify it.", name_, size_limit_bytes >> 10);
+  }
+}
+
+void SchemaReader::refuse(std::string_view keyword, const std::string& place, std::string_view reason) const {
+  fail<ChatRequestError>("{} cannot be enforced: `{}` at {:.200} {}. Remove or change it.", name_, keyword, place,
+                         reason);
+}
+
+void SchemaReader::count(const std::string& place) {
+  if (++parts_ > part_limit || copied_bytes_ > copy_limit_bytes || std::ranges::count(place, '/') > 2 * depth_limit) {
+    fail<ChatRequestError>("{}, written out, passes {} parts, {} levels or {} MiB at {:.200}. Simplify it.", name_,
+                           part_limit, depth_limit, copy_limit_bytes >> 20, place);
+  }
+}
+
+const Json& SchemaReader::target_of(const Json& reference, const std::string& place) const {
+  const Json* target = find_reference(reference, root_);
+  if (target == nullptr) {
+    refuse("$ref", place, "points to nothing within the schema");
+  }
+  return *target;
+}
+
+Json SchemaReader::essentials(const Json& schema, const std::string& place) {
+  if (!schema.is_object() && schema != true) {
+    refuse(schema.is_boolean() ? "false" : schema.type_name(), place, "is no schema that a value can meet");
+  }
+  Json kept = Json::object();
+  for (auto item = schema.begin(); schema.is_object() && item != schema.end(); ++item) {
+    const std::string& name = item.key();
+    if (std::ranges::count(refused_keywords, name) > 0 && !(name == "uniqueItems" && *item == false)) {
+      refuse(name, place, "is not supported");
+    }
+    if (const Keyword* keyword = find_keyword(name)) {
+      if ((type_of(*item) & keyword->takes) == 0) {
+        refuse(name, place, "has a value of the wrong type");
+      }
+      kept[name] = *item;
+    }
+  }
+  if (kept.contains("const")) {
+    const Json only = Json::array({kept["const"]});
+    kept["enum"] = common_items(only, kept.value("enum", only));
+    kept.erase("const");
+  }
+  copied_bytes_ += format_json(kept).size();
+  return kept;
+}
+
+Json SchemaReader::flattened(const Json& schema, const std::string& place) {
+  count(place);
+  Json flat = essentials(schema, place);
+  Json parts = flat.value("allOf", Json::array());
+  if (flat.contains("$ref")) {
+    parts.push_back(target_of(flat["$ref"], place));
+  }
+  flat.erase("allOf");
+  flat.erase("$ref");
+  for (const Json& part : parts) {
+    merge(flat, flattened(part, place + "/allOf"), place);
+  }
+  return flat;
+}
+
+void SchemaReader::merge(Json& schema, const Json& more, const std::string& place) const {
+  if (shuts_out(schema, more) || shuts_out(more, schema)) {
+    refuse("additionalProperties", place, "binds properties that another part declares");
+  }
+  if ((schema.contains("items") && more.contains("prefixItems")) ||
+      (more.contains("items") && schema.contains("prefixItems"))) {
+    refuse("items", place, "binds items that another part declares");
+  }
+  for (const auto& [keyword, value] : more.get_ref<const Json::object_t&>()) {
+    const auto [own, is_new] = schema.emplace(keyword, Json(value));
+    if (is_new || *own == value) {
+      continue;
+    }
+    if (keyword == "required") {
+      own->insert(own->end(), value.begin(), value.end());
+    } else if (keyword == "enum" || keyword == "type") {
+      *own = common_items(*own, value);
+    } else if (keyword == "properties") {
+      for (const auto& [name, property] : value.get_ref<const Json::object_t&>()) {
+        (*own)[name] = own->contains(name) ? Json{{"allOf", Json::array({(*own)[name], property})}} : property;
+      }
+    } else {
+      refuse(keyword, place, "is given twice, with different values");
+    }
+  }
+}
+
+bool SchemaReader::are_apart(const Json& one, const Json& other) const {
+  const auto tells_apart = [&](const Json& name) {
+    return name.is_string() && differ(field(field(one, "properties"), name), field(field(other, "properties"), name));
+  };
+  return differ(one, other) ||
+         ((types_admitted(one, root_) & types_admitted(other, root_)) == object &&
+          std::ranges::any_of(common_items(field(one, "required"), field(other, "required")), tells_apart));
+}
+
+bool SchemaReader::differ(const Json& one, const Json& other) const {
+  const auto types = [&](const Json& schema) {
+    const JsonTypes admitted = types_admitted(schema, root_);
+    return (admitted & numbers) != 0 ? admitted | numbers : admitted;  // 1.0 is an integer too
+  };
+  const auto values = [](const Json& schema) {
+    return schema.contains("const") ? Json::array({schema["const"]}) : field(schema, "enum");
+  };
+  return (types(one) & types(other)) == 0 ||
+         (values(one).is_array() && values(other).is_array() && common_items(values(one), values(other)).empty());
+}
+
+}  // namespace sluice

@@ -1,0 +1,43 @@
+// Reads the parts of a JSON Schema within limits, with references and conjunctions folded in.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "text/formats/json_types.h"
+
+namespace sluice {
+
+// The types of value that a keyword binds. Empty for one that binds all, or none.
+JsonTypes types_bound_by(std::string_view keyword);
+
+// A `place` is a JSON pointer, for errors. What fails, fails with ChatRequestError.
+class SchemaReader {
+ public:
+  SchemaReader(const Json& root, std::string_view name);
+
+  [[noreturn]] void refuse(std::string_view keyword, const std::string& place, std::string_view reason) const;
+  // Charges one part against the limits.
+  void count(const std::string& place);
+
+  const Json& target_of(const Json& reference, const std::string& place) const;
+  // Without the keywords that bind nothing, and with `const` as `enum`.
+  Json essentials(const Json& schema, const std::string& place);
+  // The same, with its `$ref` and `allOf` folded in.
+  Json flattened(const Json& schema, const std::string& place);
+  // Makes `schema` demand what `more` does too. Both are flattened.
+  void merge(Json& schema, const Json& more, const std::string& place) const;
+  // Whether no value can meet both: by type, by value, or by a required property that tells them apart.
+  bool are_apart(const Json& one, const Json& other) const;
+
+ private:
+  bool differ(const Json& one, const Json& other) const;
+
+  const Json& root_;
+  std::string_view name_;
+  int parts_ = 0;
+  size_t copied_bytes_ = 0;
+};
+
+}  // namespace sluice

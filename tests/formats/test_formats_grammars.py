@@ -1,0 +1,234 @@
+"""Random walks through grammars, judged by the jsonschema package."""
+
+import json
+
+import jsonschema
+import pytest
+
+from formats.samples import CALL, FORMATS, QUESTION, WRITE, call, calls_of, record, says, template_with, tool
+
+PLAIN = template_with("")
+# Walks favour these, and so come to an end.
+CLOSERS = ['"', "}", "]", ",", "</parameter>", "</arg_value>", "</｜DSML｜parameter>", "<|end|><|start|>assistant"]
+STRING = {"type": "string"}
+CAT = record(kind={"const": "cat"}, lives={"type": "integer", "minimum": 1, "maximum": 9})
+DOG = record(kind={"enum": ["dog", "pup"]}, name=STRING)
+
+SCHEMAS = {
+    "anything": {},
+    "any object": {"type": "object"},
+    "any array": {"type": "array"},
+    "scalars": record(s=STRING, i={"type": "integer"}, n={"type": "number"}, b={"type": "boolean"}, z={"type": "null"}),
+    "optional": {"properties": {"a": STRING, "b": {"type": ["integer", "null"]}, "c": False}, "required": ["b"]},
+    "required but undeclared": {"type": "object", "required": ["a", "a"], "additionalProperties": {"type": "integer"}},
+    "open": {"properties": {"a": {"type": "integer"}}, "additionalProperties": STRING},
+    "map": {"type": "object", "propertyNames": STRING, "additionalProperties": STRING, "minProperties": 1},
+    "few properties": {"properties": dict.fromkeys("abcd", STRING), "minProperties": 2, "maxProperties": 3},
+    "odd names": record(**{'a"\\\n': STRING, "é": STRING, "description": {"const": {"title": 'x"\n'}}, "": STRING}),
+    "enum under a type": {"type": "string", "enum": ["a\tb", 1, None, "🙂"]},
+    "lengths": record(a={"type": "string", "minLength": 2, "maxLength": 4}, b={"minLength": 3}, c={"maxLength": 0}),
+    "long limit": {"type": "string", "maxLength": 100_000},
+    "patterns": record(a={"pattern": r"^[a-c]{2}-\d+$"}, b={"pattern": "^.{1,3}$"}, c={"pattern": r"x[^a]\S"}),
+    "formats": record(**{name: {"type": "string", "format": name} for name in ("uuid", "ipv4", "time", "path")}),
+    "ranges": record(
+        a={"type": "integer", "exclusiveMinimum": -3, "maximum": 12},
+        b={"type": "number", "minimum": 0.25, "exclusiveMaximum": 1},
+        c={"type": "integer", "multipleOf": 7},
+        d={"type": "integer", "minimum": -(2**53) + 1, "maximum": 2**53 - 1},
+    ),
+    "arrays": record(
+        a={"type": "array", "items": {"type": "boolean"}, "minItems": 2, "maxItems": 3, "uniqueItems": False},
+        b={"type": "array", "prefixItems": [STRING, {"type": "null"}]},
+    ),
+    "recursion": {"properties": {"next": {"anyOf": [{"$ref": "#"}, {"type": "null"}]}}, "required": ["next"]},
+    "escaped reference": {"definitions": {"a/b": CAT}, "items": {"$ref": "#/definitions/a~1b"}, "minItems": 1},
+    "beside a reference": {"$defs": {"n": {"type": "integer", "minimum": 0}}, "$ref": "#/$defs/n", "maximum": 5},
+    "beside anyOf": {"properties": {"a": STRING, "b": STRING}, "anyOf": [{"required": ["a"]}, {"required": ["b"]}]},
+    "allOf": {"allOf": [{"properties": {"a": STRING}, "required": ["a"]}, {"properties": {"a": {"maxLength": 1}}}]},
+    "oneOf": {"$defs": {"cat": CAT, "dog": DOG}, "oneOf": [{"$ref": "#/$defs/cat"}, {"$ref": "#/$defs/dog"}, STRING]},
+}
+
+REFUSED = [
+    ("not", {"not": STRING}),
+    ("if", {"if": STRING, "then": {"minLength": 1}}),
+    ("uniqueItems", {"type": "array", "uniqueItems": True}),
+    ("contains", {"contains": STRING}),
+    ("patternProperties", {"patternProperties": {"^a": STRING}}),
+    ("propertyNames", {"propertyNames": {"maxLength": 1}}),
+    ("dependentRequired", {"dependentRequired": {"a": ["b"]}}),
+    ("minProperties", {"type": "object", "minProperties": 2}),
+    ("oneOf", {"oneOf": [{"type": "integer"}, {"type": "number"}]}),
+    ("multipleOf", {"type": "number", "multipleOf": 0.5}),
+    ("maxLength", {"type": "string", "pattern": "a+", "maxLength": 3}),
+    ("maxLength", {"enum": ["a", "bb"], "maxLength": 1}),
+    ("maximum", {"type": "integer", "minimum": 2, "maximum": 1}),
+    ("minimum", {"type": "integer", "minimum": "2"}),
+    ("pattern", {"pattern": "^(?!a).*$"}),
+    ("pattern", {"pattern": r"(a)\1"}),
+    ("pattern", {"pattern": "("}),
+    ("pattern", {"pattern": "é.*"}),
+    ("pattern", {"pattern": "((a{100}){100}){100}"}),
+    ("$ref", {"$ref": "other.json"}),
+    ("$ref", {"$ref": "#/$defs/absent"}),
+    ("type", {"type": "text"}),
+    ("enum", {"enum": []}),
+    ("required", {"required": True}),
+    ("false", False),
+    ("additionalProperties", {"allOf": [CAT, {"properties": {"x": STRING}}]}),
+]
+
+
+def ended_walks(codec, template, chat, count=25):
+    result = codec(template, {"messages": [QUESTION], **chat}, words=CLOSERS, walks=count)
+    assert "error" not in result, result
+    ended = [walk for walk in result["walks"] if walk["ended"]]
+    assert len(ended) > count / 2
+    return ended
+
+
+def validate(value, schema):
+    jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker(["uuid", "ipv4"])).validate(value)
+
+
+def allowed(codec, template, chat, *texts):
+    result = codec(template, {"messages": [QUESTION], **chat}, answers=texts)
+    return [answer["allowed"] for answer in result["answers"]]
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_every_answer_keeps_to_the_schema(codec, name):
+    for walk in ended_walks(codec, PLAIN, {"schema": SCHEMAS[name]}):
+        validate(json.loads(walk["content"]), SCHEMAS[name])
+
+
+@pytest.mark.parametrize(("keyword", "schema"), REFUSED)
+def test_what_cannot_be_enforced_is_named_with_its_place(codec, keyword, schema):
+    result = codec(PLAIN, {"messages": [QUESTION], "schema": record(here=schema)})
+    assert result["is_requests_fault"]
+    assert f"`{keyword}` at #/properties/here " in result["error"]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#"},
+        {"allOf": [{"$ref": "#"}, {"$ref": "#"}]},
+        {"enum": list(range(6000))},
+        {"const": "a" * 600_000},
+        {"properties": {str(i): {} for i in range(300)}},
+    ],
+)
+def test_a_schema_past_a_limit_is_refused(codec, schema):
+    assert codec(PLAIN, {"messages": [QUESTION], "schema": schema})["is_requests_fault"]
+
+
+def test_a_schema_leaves_room_for_what_models_write(codec):
+    schema = record(text={"type": "string", "maxLength": 9}, more={"type": "object"})
+    value = {"text": 'a\n"é🙂', "more": {"x": [1, {}]}}
+    texts = [json.dumps(value, ensure_ascii=False, **style) for style in ({}, {"indent": 4}, {"separators": ",:"})]
+    assert all(allowed(codec, PLAIN, {"schema": schema}, *texts))
+
+
+def test_white_space_is_bounded(codec):
+    texts = ["{" + " " * 24 + '"a":1}', "{" + " " * 25 + '"a":1}', "\n" * 25 + "{}", "{} "]
+    assert allowed(codec, PLAIN, {"schema": {"type": "object"}}, *texts) == [True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("signs", "text"),
+    [
+        ("<think>", '<think>Not JSON.</think>\n\n"a"'),
+        (
+            "<|channel|>analysis",
+            '<|channel|>analysis<|message|>Not JSON.<|end|><|start|>assistant<|channel|>final<|message|>"a"',
+        ),
+    ],
+)
+def test_reasoning_is_free_before_the_schema(codec, signs, text):
+    chat = {"messages": [QUESTION], "schema": STRING}
+    controls = ["<think>", "</think>", "<|channel|>", "<|message|>", "<|end|>", "<|start|>", "<|return|>"]
+    good, bad = codec(template_with(signs), chat, controls=controls, answers=[text, text[:-3] + "a"])["answers"]
+    assert (good["allowed"], good["reasoning"], good["content"], bad["allowed"]) == (True, "Not JSON.", '"a"', False)
+
+
+def test_a_continued_answer_keeps_to_the_schema_as_a_whole(codec):
+    def chat(start):
+        return {"messages": [QUESTION, says("assistant", start)], "continues_last": True, "schema": record(a=STRING)}
+
+    assert allowed(codec, PLAIN, chat('{"a":'), '"x"}', '{"a":"x"}') == [True, False]
+    assert "already breaks" in codec(PLAIN, chat("Sure"))["error"]
+
+
+def test_json_content_is_never_taken_for_a_call(codec):
+    signs, written = FORMATS["mistral"]
+    chat = {"messages": [QUESTION], "tools": [WRITE], "schema": STRING}
+    content, called = codec(template_with(signs), chat, answers=[json.dumps(written), written])["answers"]
+    assert (content["allowed"], content["content"], content["calls"]) == (True, json.dumps(written), [])
+    assert (called["allowed"], calls_of(called)) == (True, [CALL])
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_required_calls_keep_to_their_tools(codec, name):
+    parameters = record(
+        text=STRING,
+        short={"type": "string", "minLength": 1, "maxLength": 3},
+        code={"type": "string", "pattern": r"^\d{2}$"},
+        key={"type": "string", "format": "uuid"},
+        unit={"enum": ["c", "12", 5]},
+        maybe={"type": ["integer", "null"]},
+        pet={"$ref": "#/$defs/cat"},
+    )
+    schemas = {"first": parameters | {"$defs": {"cat": CAT}, "required": ["text", "pet"]}, "second": record()}
+    tools = [tool(tool_name, schema, strict=True) for tool_name, schema in schemas.items()]
+    seen = set()
+    for walk in ended_walks(codec, template_with(FORMATS[name][0]), {"tools": tools, "tool_choice": "required"}, 12):
+        assert walk["calls"] and not walk["content"].strip(), walk
+        for tool_name, arguments in calls_of(walk):
+            validate(arguments, schemas[tool_name])
+            seen.add(tool_name)
+    assert seen == schemas.keys()
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_choice_of_tool_is_enforced(codec, name):
+    signs, written = FORMATS[name]
+    source = template_with(signs)
+    tools = [WRITE, tool("other", record())]
+    texts = ["Hello.", written, written.replace("count", "amount")]
+    strict = [tool("write", WRITE["function"]["parameters"], strict=True)]
+    assert allowed(codec, source, {"tools": tools, "tool_choice": "none"}, *texts) == [True, False, False]
+    assert allowed(codec, source, {"tools": tools, "tool_choice": "write"}, *texts) == [False, True, False]
+    assert allowed(codec, source, {"tools": tools, "tool_choice": "other"}, *texts) == [False, False, False]
+    assert allowed(codec, source, {"tools": strict}, *texts) == [True, True, False]
+    assert allowed(codec, source, {"tools": tools, "parallel_calls": False}, *texts) == [True, True, True]
+
+
+@pytest.mark.parametrize("name", ["hermes", "qwen-xml", "glm"])
+def test_parallel_calls_can_be_forbidden(codec, name):
+    signs, written = FORMATS[name]
+    chat = {"tools": [WRITE], "tool_choice": "required"}
+    assert allowed(codec, template_with(signs), chat, written + "\n" + written) == [True]
+    assert allowed(codec, template_with(signs), chat | {"parallel_calls": False}, written + "\n" + written) == [False]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_history_has_calls_as_the_model_writes_them(codec, name):
+    signs, written = FORMATS[name]
+    messages = [QUESTION, says("assistant", None, tool_calls=[call("x", CALL[0], json.dumps(CALL[1]))])]
+    assert f"<assistant>{written}\n" in codec(template_with(signs), {"messages": messages})["prompt"]
+
+
+def test_only_a_strict_tool_fails_for_its_schema(codec):
+    parameters = record(names={"type": "array", "uniqueItems": True})
+    chat = {"messages": [QUESTION], "tool_choice": "required"}
+    assert codec(PLAIN, chat | {"tools": [tool("pick", parameters)]})["constrained"]
+    error = codec(PLAIN, chat | {"tools": [tool("pick", parameters, strict=True)]})["error"]
+    assert "`pick`" in error and "`uniqueItems` at #/properties/names" in error
+
+
+def test_an_automatic_choice_of_loose_tools_is_free(codec):
+    assert not codec(PLAIN, {"messages": [QUESTION], "tools": [WRITE]})["constrained"]
+
+
+def test_an_absent_tool_cannot_be_chosen(codec):
+    assert "`absent`" in codec(PLAIN, {"messages": [QUESTION], "tools": [WRITE], "tool_choice": "absent"})["error"]
