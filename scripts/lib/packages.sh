@@ -42,7 +42,7 @@ install_build_packages() {
   install_missing g++ cmake 'ninja-build|ninja' pkg-config ca-certificates liburing-dev \
     'libcurl4-openssl-dev|libcurl4-gnutls-dev|libcurl4-nss-dev' libssl-dev nlohmann-json3-dev libcli11-dev libfmt-dev \
     libedit-dev libpcre2-dev libutf8proc-dev libxxhash-dev prometheus-cpp-dev 'libboost-dev|libboost1.81-dev' \
-    esbuild 'libjs-marked|node-marked' node-dompurify node-highlight.js "$@"
+    'python3-pip|pip3' esbuild 'libjs-marked|node-marked' node-dompurify node-highlight.js "$@"
 }
 
 install_test_packages() {
