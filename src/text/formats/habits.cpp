@@ -63,6 +63,15 @@ class Trial {
   bool needs_tools_ = false;
 };
 
+// A template may speak of one format and write another.
+bool opens_its_call(std::string_view rounds, const CallFormat& format) {
+  std::vector<std::string_view> openings = format.openings();
+  openings.push_back(format.bare_opening);
+  return std::ranges::any_of(openings, [&](std::string_view opening) {
+    return !opening.empty() && has_in_order(rounds, {"TrialOne", opening, "Trialcall00001"});
+  });
+}
+
 void find_tool_habits(const Trial& trial, std::string_view source, Habits& habits) {
   const Json question = says("user", "TrialOne");
   const Json tools = {{"tools", Json::parse(trial_tools)}};
@@ -71,10 +80,12 @@ void find_tool_habits(const Trial& trial, std::string_view source, Habits& habit
                                         calls({"call00002"}), result("call00002", "TrialThree")};
   const std::string rounds = trial.render(two_rounds, offer.empty() ? Json::object() : tools);
   // The source is weaker evidence: it may also name what its author once tried, or reads in old messages.
-  habits.calls = detect_call_format(offer + (has_in_order(rounds, {"Trialcall00002"}) ? rounds : std::string(source)));
-  if (habits.calls == nullptr) {
+  const bool writes_calls = has_in_order(rounds, {"Trialcall00001"});
+  const CallFormat* format = detect_call_format(offer + (writes_calls ? rounds : std::string(source)));
+  if (format == nullptr || (writes_calls && !opens_its_call(rounds, *format))) {
     return;
   }
+  habits.calls = format;
   habits.shows_tools = has_in_order(offer, {"TrialTool"});
   // The second round counts, as some templates open only a conversation's first calls rightly.
   Json with_text = calls({"call00001"});
