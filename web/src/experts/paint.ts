@@ -1,0 +1,62 @@
+// Paints layers by experts on a canvas: hue is the tier, strength the heat, and a dot a pick.
+import type { Layer } from "../base/api";
+
+export const tiers = [
+  { letter: "g", label: "GPU", tone: "gpu" },
+  { letter: "r", label: "RAM", tone: "ram" },
+  { letter: "d", label: "Disk", tone: "disk" },
+] as const;
+
+// In device pixels, and whole, so that every edge is sharp.
+export interface Cell {
+  width: number;
+  height: number;
+}
+
+export function hottest(layers: Layer[]): number {
+  return Math.max(0, ...layers.map((layer) => Math.max(...layer.heat)));
+}
+
+function paintTier(pen: CanvasRenderingContext2D, layers: Layer[], cell: Cell, letter: string, gap: number): void {
+  const peak = hottest(layers) || 1;
+  // Colour is not the only cue: an expert on disk is a thin bar, and one on the GPU is joined to its neighbours.
+  const width = cell.width - (letter === "g" ? 0 : gap);
+  const height = letter === "d" ? Math.ceil((cell.height - gap) / 3) : cell.height - gap;
+  const inset = Math.floor((cell.height - gap - height) / 2);
+  layers.forEach((layer, row) => {
+    for (let column = 0; column < layer.tiers.length; column++) {
+      if (layer.tiers[column] === letter) {
+        pen.globalAlpha = 0.2 + 0.8 * ((layer.heat[column] ?? 0) / peak) ** 0.7;
+        pen.fillRect(column * cell.width, row * cell.height + inset, width, height);
+      }
+    }
+  });
+}
+
+function paintPicks(pen: CanvasRenderingContext2D, layers: Layer[], cell: Cell, gap: number): void {
+  const radius = Math.max(1.5 * devicePixelRatio, Math.min(cell.width, cell.height) / 6);
+  pen.globalAlpha = 1;
+  layers.forEach((layer, row) => {
+    for (const column of layer.picks) {
+      pen.beginPath();
+      pen.arc((column + 0.5) * cell.width - gap / 2, (row + 0.5) * cell.height - gap / 2, radius, 0, 2 * Math.PI);
+      pen.fill();
+    }
+  });
+}
+
+export function paint(canvas: HTMLCanvasElement, layers: Layer[], cell: Cell): void {
+  const pen = canvas.getContext("2d");
+  if (!pen) {
+    return;
+  }
+  const style = getComputedStyle(canvas);
+  const gap = Math.min(Math.round(2 * devicePixelRatio), Math.floor(Math.min(cell.width, cell.height) / 5));
+  pen.clearRect(0, 0, canvas.width, canvas.height);
+  for (const { letter, tone } of tiers) {
+    pen.fillStyle = style.getPropertyValue(`--${tone}`);
+    paintTier(pen, layers, cell, letter, gap);
+  }
+  pen.fillStyle = style.getPropertyValue("--text");
+  paintPicks(pen, layers, cell, gap);
+}

@@ -1,0 +1,70 @@
+// The forecast of decode speed against memory, with the present budget marked.
+import type { Advice, Forecast } from "../base/api";
+import { fill, h, setText, styled, svg } from "../base/dom";
+import { counted, figure, percent, size } from "../base/format";
+import { card } from "../base/panels";
+import { gridLines, position, ticksUpTo } from "./axis";
+import { Marks } from "./marks";
+
+const gib = 2 ** 30;
+
+function describe(point: Forecast): string {
+  return `${size(point.memory_bytes)}: ${figure(point.tokens_per_s)} tokens/s, ${percent(point.hit_rate)} hits`;
+}
+
+// Corners are in percent from the bottom left.
+function curve(corners: [number, number][]): SVGElement {
+  const line = corners.map(([x, y]) => `${x},${100 - y}`).join(" ");
+  const area = `${corners[0]?.[0]},100 ${line} ${corners.at(-1)?.[0]},100`;
+  const attributes = { class: "curve", viewBox: "0 0 100 100", preserveAspectRatio: "none" };
+  return svg("svg", attributes, svg("polygon", { points: area }), svg("polyline", { points: line }));
+}
+
+export class AdviceChart {
+  private readonly marks = new Marks("Speed against memory", "points");
+  private readonly headline = h("p", "headline");
+  private readonly basis = h("p", "note");
+  private readonly grid = h("div", { class: "grid", "aria-hidden": "true" });
+  private readonly chart = h("div", "advice", this.marks.readout, h("div", "plot", this.grid, this.marks.element));
+  private readonly aside = h("span", "aside", "decode tokens/s against memory");
+  readonly element = card("Advice", this.aside, this.headline, this.chart, this.basis);
+
+  show(advice: Advice | null): void {
+    this.chart.hidden = !advice?.points.length;
+    setText(this.headline, advice?.text ?? "No forecast yet");
+    if (!advice) {
+      setText(this.basis, "It needs a mixture of experts, and a few dozen generated tokens to replay.");
+      return;
+    }
+    setText(this.basis, `From the routing of ${counted(advice.tokens, "token")}, replayed at each --memory.`);
+    this.draw(advice);
+  }
+
+  private draw({ points, memory_bytes: budget }: Advice): void {
+    const mostBytes = Math.max(...points.map((point) => point.memory_bytes));
+    const unit = mostBytes < gib ? gib / 1024 : gib;
+    const memories = ticksUpTo(mostBytes / unit);
+    const speeds = ticksUpTo(Math.max(...points.map((point) => point.tokens_per_s)));
+    const left = (point: Forecast) => position(point.memory_bytes / unit, memories);
+    const bottom = (point: Forecast) => position(point.tokens_per_s, speeds);
+    const tick = (at: number) =>
+      styled(h("span", "tick", at ? size(at * unit) : "0"), { left: position(at, memories) });
+    const present = points.find((point) => point.memory_bytes === budget);
+    fill(
+      this.grid,
+      ...gridLines(speeds),
+      ...memories.map(tick),
+      curve(points.map((point) => [parseFloat(left(point)), parseFloat(bottom(point))])),
+      present && styled(h("div", "now", h("span", {}, "Now")), { left: left(present) }),
+    );
+    const mark = (point: Forecast) => ({
+      id: point.memory_bytes,
+      text: (point === present ? "Now, " : "") + describe(point),
+      element: styled(h("div", point === present ? "point present" : "point"), {
+        left: left(point),
+        bottom: bottom(point),
+      }),
+    });
+    this.marks.show(points.map(mark), present ? `Now, ${describe(present)}` : "");
+  }
+}
