@@ -39,7 +39,8 @@ Json piece_json(std::string_view piece) {
   return token_label(piece) == piece ? Json(piece) : Json(std::vector<uint8_t>(piece.begin(), piece.end()));
 }
 
-Json tokenize(const Field& body, const Service& service) {
+// Written as it goes: as a tree, it would take hundreds of bytes for each byte of the request.
+std::string tokenize(const Field& body, const Service& service) {
   const bool with_pieces = body["with_pieces"].flag().value_or(false);
   const bool with_labels = body["return_token_strs"].flag().value_or(false);
   const std::vector<Token> tokens = encode(body, service);
@@ -47,19 +48,23 @@ Json tokenize(const Field& body, const Service& service) {
     body.refuse(fmt::format("has {} tokens, but a reply lists {} at most, or {} with their text. Send it in parts.",
                             tokens.size(), id_limit, piece_limit));
   }
-  Json listed = Json::array();
-  Json labels = with_labels ? Json::array() : Json();
-  for (const Token token : tokens) {
-    const std::string_view piece = service.tokenizer().piece(token);
-    listed.push_back(with_pieces ? Json{{"id", token}, {"piece", piece_json(piece)}} : Json(token));
-    if (with_labels) {
-      labels.push_back(token_label(piece));
+  std::string reply = fmt::format(R"({{"count":{},"max_model_len":{})", tokens.size(), service.card().context);
+  const auto add_list = [&](std::string_view name, const auto& item_of) {
+    reply += fmt::format(R"(,"{}":[)", name);
+    for (const Token token : tokens) {
+      reply += (reply.back() == '[' ? "" : ",") + format_json(item_of(token, service.tokenizer().piece(token)));
     }
+    reply += ']';
+  };
+  if (with_labels) {
+    add_list("token_strs", [](Token, std::string_view piece) { return Json(token_label(piece)); });
+  } else {
+    reply += R"(,"token_strs":null)";
   }
-  return {{"count", tokens.size()},
-          {"max_model_len", service.card().context},
-          {"token_strs", std::move(labels)},
-          {"tokens", std::move(listed)}};
+  add_list("tokens", [&](Token token, std::string_view piece) {
+    return with_pieces ? Json{{"id", token}, {"piece", piece_json(piece)}} : Json(token);
+  });
+  return std::move(reply) + '}';
 }
 
 }  // namespace
@@ -67,8 +72,7 @@ Json tokenize(const Field& body, const Service& service) {
 void add_tokenize_route(Routes& routes, const Service& service) {
   routes.push_back({"POST", "/tokenize", [&service](Exchange& exchange) {
                       std::string reply;
-                      exchange.with_json(
-                          [&](const Json& body) { reply = format_json(tokenize(Field(body), service)); });
+                      exchange.with_json([&](const Json& body) { reply = tokenize(Field(body), service); });
                       exchange.reply(200, "application/json", reply, {});
                     }});
 }
