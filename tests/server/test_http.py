@@ -157,7 +157,7 @@ BAD_REQUESTS = {
     "no body": (head(f"POST {CHAT}"), 400, "no body"),
     "nested": (post(b'{"a":' + b"[" * 10_000), 400, "128 levels"),
     "many values": (post(b'{"a":[' + b"[]," * 200_000 + b"0]}"), 413, "--max-body"),
-    "many keys": (post(json.dumps(dict.fromkeys(range(50_000))).encode()), 400, "4096 keys"),
+    "many keys": (post(json.dumps(dict.fromkeys(range(5000))).encode()), 400, "4096 keys"),
     "long header": (head("GET /health", "Cookie: " + "a" * 100_000), 431, "16 KiB"),
     "long headers": (head("GET /health", *["Cookie: " + "a" * 1000] * 17), 431, "16 KiB"),
     "many headers": (head("GET /health", *["A: b"] * 100), 431, "100 lines"),

@@ -1,6 +1,7 @@
 #include "server/http/json_body.h"
 
 #include <charconv>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -34,22 +35,43 @@ void replace_lone_surrogates(std::string& text) {
   }
 }
 
-}  // namespace
-
-uint64_t count_json_values(std::string_view text) {
-  uint64_t count = 1;
-  bool in_string = false;
-  for (size_t at = 0; at < text.size(); ++at) {
+// `is_quoted`: the text is the inside of a string, so it has one more layer of escapes.
+void count(std::string_view text, bool is_quoted, uint64_t depth, JsonCensus& census) {
+  size_t start = 0;  // of the string being read; 0 outside one
+  bool is_escaped = false;
+  std::string_view last_string;
+  // Past that depth the parser has given up, both on a body and on arguments inside it.
+  for (size_t at = 0; at < text.size() && depth <= 2 * uint64_t{json_depth_limit}; ++at) {
+    at += is_quoted && text[at] == '\\' && at + 1 < text.size() ? 1 : 0;
     const char letter = text[at];
-    if (letter == '"') {
-      in_string = !in_string;
-    } else if (letter == '\\') {
-      ++at;
-    } else if (!in_string && (letter == ',' || letter == '[' || letter == '{')) {
-      ++count;
+    if (start != 0 && (is_escaped || letter != '"')) {
+      is_escaped = !is_escaped && letter == '\\';
+    } else if (start != 0) {
+      const std::string_view string = text.substr(start, at - start);
+      if (std::exchange(last_string, string) == "arguments" && !is_quoted) {
+        count(string, true, depth, census);
+      }
+      start = 0;
+    } else if (letter == '"') {
+      start = at + 1;
+      ++census.blocks;
+    } else if (letter == '[' || letter == '{') {
+      ++census.blocks;
+      census.levels += ++depth;
+    } else if ((letter == ']' || letter == '}') && depth > 0) {
+      --depth;
+    } else if (letter == ',') {
+      census.levels += depth;
     }
   }
-  return count;
+}
+
+}  // namespace
+
+JsonCensus take_census(std::string_view text) {
+  JsonCensus census;
+  count(text, false, 0, census);
+  return census;
 }
 
 Json parse_json_body(std::string text) {

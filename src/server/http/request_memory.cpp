@@ -16,16 +16,15 @@ constexpr uint64_t small_work_bytes = 4 * mib;
 // Two, so that one can arrive while the other is worked on.
 uint64_t bodies_bytes(uint64_t body_limit_bytes) { return 2 * body_limit_bytes; }
 
-uint64_t value_limit(uint64_t body_limit_bytes) { return std::max(body_limit_bytes / 8, small_body_bytes); }
-
-// Text costs most while it is tokenized, and a value in its copies on the way into a template.
-uint64_t work_bytes(uint64_t body_bytes, uint64_t values) {
-  return 256 * kib + std::max(50 * body_bytes, 400 * values);
+// Each factor is a little over the worst measured. Text costs most as one endless word in the tokenizer, a block in its
+// copies on the way into a template, and a level where the template indents JSON.
+uint64_t work_bytes(std::string_view body) {
+  const JsonCensus census = take_census(body);
+  return 256 * kib + 40 * body.size() + 640 * census.blocks + 40 * census.levels;
 }
 
-uint64_t large_work_bytes(uint64_t body_limit_bytes) {
-  return work_bytes(body_limit_bytes, value_limit(body_limit_bytes));
-}
+// Enough for a body of the full size with about 8,000 blocks to each MiB, as a long chat has.
+uint64_t large_work_bytes(uint64_t body_limit_bytes) { return std::max(46 * body_limit_bytes, small_work_bytes); }
 
 }  // namespace
 
@@ -35,22 +34,22 @@ uint64_t RequestMemory::total_bytes(uint64_t body_limit_bytes, int connections) 
 }
 
 RequestMemory::RequestMemory(uint64_t body_limit_bytes)
-    : value_limit_(value_limit(body_limit_bytes)),
+    : work_limit_bytes_(large_work_bytes(body_limit_bytes)),
       bodies_(bodies_bytes(body_limit_bytes)),
       small_work_(small_work_bytes),
-      large_work_(large_work_bytes(body_limit_bytes)) {}
+      large_work_(work_limit_bytes_) {}
 
 MemoryGate::Share RequestMemory::for_body(uint64_t bytes) { return {bodies_, bytes}; }
 
 MemoryGate::Share RequestMemory::for_work(std::string_view body) {
-  const uint64_t values = count_json_values(body);
-  if (values > value_limit_) {
+  const uint64_t bytes = work_bytes(body);
+  if (bytes > work_limit_bytes_) {
     fail_request(Fault::body_too_large,
-                 "The body holds more than the limit of {} JSON values. Send fewer, or raise --max-body.",
-                 value_limit_);
+                 "The body has so many JSON values that it could take {} to prepare, and the limit is {}. Send fewer, "
+                 "or raise --max-body.",
+                 format_size(bytes), format_size(work_limit_bytes_));
   }
-  const uint64_t bytes = work_bytes(body.size(), values);
-  return {bytes <= work_bytes(small_body_bytes, 0) ? small_work_ : large_work_, bytes};
+  return {bytes <= small_work_bytes / 2 ? small_work_ : large_work_, bytes};
 }
 
 }  // namespace sluice::server

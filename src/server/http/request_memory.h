@@ -21,11 +21,11 @@ class RequestMemory {
 
   // For holding a body that is not small.
   MemoryGate::Share for_body(uint64_t bytes);
-  // For parsing, rendering and tokenizing it. Fails with Fault::body_too_large where it has too many values.
+  // For parsing, rendering and tokenizing it. Fails with Fault::body_too_large where no share is enough.
   MemoryGate::Share for_work(std::string_view body);
 
  private:
-  uint64_t value_limit_;
+  uint64_t work_limit_bytes_;
   MemoryGate bodies_;
   MemoryGate small_work_;
   MemoryGate large_work_;

@@ -71,7 +71,7 @@ TEST(RequestMemory, LargestBodyFitsBesideASmallOneButTooManyValuesDoNot) {
   RequestMemory memory(mib);
   const MemoryGate::Share largest = memory.for_work(std::string(mib, 'a'));
   const MemoryGate::Share small = memory.for_work("{}");
-  EXPECT_THROW(memory.for_work(std::string(mib, ',')), ApiError);
+  EXPECT_THROW(memory.for_work('[' + std::string(mib - 1, ',')), ApiError);
 }
 
 TEST(Roster, LongestIdleGivesWayButNeverOneThatIsBusyOrNew) {

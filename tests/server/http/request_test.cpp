@@ -94,30 +94,36 @@ TEST(JsonBody, KeysOfAnObjectAreLimited) {
   EXPECT_THAT(body_refusal('{' + members + R"(,"a":0})"), HasSubstr("limit of 4096 keys"));
 }
 
-// Adds to `count` the values that it writes. Keys repeat often, and strings hold JSON's own punctuation.
-std::string random_json(std::mt19937& random, int depth, uint64_t& count) {
+// Adds to `census` what it writes. Keys repeat often, and strings hold JSON's own punctuation.
+std::string random_json(std::mt19937& random, int depth, JsonCensus& census) {
   const std::array leaves = {"null", "true", "-7", "18446744073709551615", "2.5e-3", R"("[,{")", R"("\\")", R"("\"é")"};
-  ++count;
   const uint32_t kind = depth == 0 ? 1 : depth > 3 ? 0 : random() % 3;
   if (kind == 0) {
-    return leaves[random() % leaves.size()];
+    std::string leaf = leaves[random() % leaves.size()];
+    census.blocks += leaf.starts_with('"') ? 1 : 0;
+    return leaf;
   }
+  const uint64_t count = random() % 6;
+  census.blocks += kind == 1 ? 1 + count : 1;
+  census.levels += std::max<uint64_t>(count, 1) * (depth + 1);
   std::string items;
-  for (uint32_t left = random() % 6; left > 0; --left) {
+  for (uint64_t left = count; left > 0; --left) {
     items += kind == 1 ? fmt::format(R"("k{}":)", random() % 5) : "";
-    items += random_json(random, depth + 1, count) + (left > 1 ? "," : "");
+    items += random_json(random, depth + 1, census) + (left > 1 ? "," : "");
   }
   return kind == 1 ? '{' + items + '}' : '[' + items + ']';
 }
 
-TEST(JsonBody, TreeIsTheLibrarysOwnAndItsValuesAreNeverUndercounted) {
+TEST(JsonBody, TreeIsTheLibrarysOwnAndItsCensusIsExact) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 500; ++trial) {
-    uint64_t count = 0;
-    const std::string text = random_json(random, 0, count);
+    JsonCensus census;
+    const std::string text = random_json(random, 0, census);
     ASSERT_EQ(format_json(parse_json_body(text)), format_json(Json::parse(text))) << text;
-    ASSERT_GE(count_json_values(text), count) << text;
-    ASSERT_LE(count_json_values(text), 2 * count) << text;
+    ASSERT_EQ(take_census(text).blocks, census.blocks) << text;
+    ASSERT_EQ(take_census(text).levels, census.levels) << text;
+    ASSERT_EQ(take_census(format_json({{"arguments", text}})).blocks, census.blocks + 3) << text;
+    ASSERT_EQ(take_census(format_json({{"content", text}})).blocks, 3U) << text;
   }
 }
 
