@@ -62,10 +62,10 @@ def decode_rate(answers: Sequence[Answer]) -> float:
     start_s, end_s = max(answer.first_token_s for answer in answers), min(answer.end_s for answer in answers)
     if end_s <= start_s:
         raise BenchError("one stream ended before another began. Raise --generate, or lower --streams.")
-    counts = [
-        (at_s, len(chunk["choices"][0]["logprobs"]["tokens"])) for answer in answers for at_s, chunk in answer.chunks
-    ]
-    return sum(count for at_s, count in counts if start_s < at_s <= end_s) / (end_s - start_s)
+    chunks = [chunk for answer in answers for at_s, chunk in answer.chunks if start_s < at_s <= end_s]
+    # A chunk that only keeps the connection alive has none.
+    tokens = sum(len(scores["tokens"]) for chunk in chunks if (scores := chunk["choices"][0]["logprobs"]))
+    return tokens / (end_s - start_s)
 
 
 def request_rate(answers: Sequence[Answer]) -> float:
@@ -191,7 +191,7 @@ def phase_clock_note(layers: int, tokens_per_s: float) -> str:
     # A layer with all its experts at hand changes phase for two blocks, and before and after each of three calls to
     # the expert store. A dozen more cover the output head and the scheduler.
     reads = 8 * layers + 12
-    read_s = min(timeit.repeat(time.monotonic, number=100_000)) / 100_000
+    read_s = min(timeit.repeat(time.monotonic, timer=time.process_time, number=100_000)) / 100_000
     return (
         f"The phase clock runs in both. Its {reads} reads a token, counted from the code, at {read_s * 1e9:.0f} ns "
         f"each with Python's own overhead, take under {reads * read_s * tokens_per_s:.2%} of a token's time."
@@ -213,15 +213,16 @@ def profiling(equipment: Equipment) -> Result:
                     answer = answer_in_full(profiled if profiles else plain, model, prompt, options.generate + 1)
                 speeds[profiles].append(options.generate / (answer.end_s - answer.sent_s))
 
-    costs = [1 - on / off for off, on in zip(speeds[False], speeds[True], strict=True)]
-    cost, noise = statistics.mean(costs), 2 * statistics.stdev(costs) / math.sqrt(len(costs))
+    # Logarithms, since noise alone would lift the mean of plain ratios above 1.
+    gains = [math.log(on / off) for off, on in zip(speeds[False], speeds[True], strict=True)]
+    ratio, noise = math.exp(statistics.mean(gains)), 2 * statistics.stdev(gains) / math.sqrt(len(gains))
     rows = [
         speed_row("`--no-profile`", options.generate, speeds[False]),
-        speed_row("profiled and polled", options.generate, speeds[True], speeds[False])
-        | {"cost": cost, "noise": noise},
+        speed_row("profiled and polled", options.generate, speeds[True]) | {"ratio": ratio, "noise": noise},
     ]
     notes = [
-        f"Over {len(costs)} alternating pairs, profiling cost {cost:.2%} ± {noise:.2%} (two standard errors).",
+        f"The ratio is the geometric mean of {len(gains)} alternating pairs: "
+        f"profiling cost {1 - ratio:.2%} ± {noise:.2%} (two standard errors).",
         phase_clock_note(model_fields(model)["block_count"], answer.decode_tokens_per_s),
     ]
     conditions = f"{model.name}, all in memory; whole requests, while /profile and /experts are polled."

@@ -16,6 +16,8 @@ from bench.gguf_export import model_tensors, named_weights
 from bench.gguf_file import Tensor, write_gguf
 from bench.process import BenchError
 from bench.random_blocks import FACTORS, random_blocks
+from bench.server import Answer
+from bench.serving import decode_rate, request_rate
 from bench.traces import read_trace, read_traces
 from bench.workloads import Turns
 from model import reference
@@ -99,3 +101,16 @@ def test_ratio_is_of_medians_and_takes_the_peers_better_setting():
     turns = Turns(Trial(Path(), 0, 8, 1), ours, {True: peer_turns(1, 99, 2), False: peer_turns(21, 20, 5)})
     row = turns.row("decode")
     assert (row["ratio"], row["peer_flash_attention"]) == (1.5, False)
+
+
+def test_streams_decode_rate_counts_only_the_time_when_all_run():
+    def answer(*times_s):
+        chunk = {"choices": [{"text": "a", "logprobs": {"tokens": ["a"]}}], "profile": {"completion_tokens": 5}}
+        return Answer(0, [(at_s, chunk) for at_s in times_s])
+
+    early, late = answer(1, 2, 4, 5, 6), answer(4, 5, 6, 6.5, 8)
+    late.chunks.insert(1, (4.5, {"choices": [{"text": "", "logprobs": None}]}))
+    assert decode_rate([early, late]) == 2
+    assert request_rate([early, late]) == 10 / 8
+    with pytest.raises(BenchError, match="ended before another began"):
+        decode_rate([early, answer(7, 8)])
