@@ -45,7 +45,8 @@ TEST(Trace, PhasesFillTheirStepAndNeverLeaveIt) {
   std::deque<LoggedStep> steps(300);
   double at_s = 5;
   for (LoggedStep& step : steps) {
-    step.report = {.start_s = at_s, .end_s = at_s += 3 * some_s(), .decode_tokens = 1};
+    step.report = {.start_s = at_s, .end_s = at_s + 3 * some_s(), .decode_tokens = 1};
+    at_s = step.report.end_s;
     std::ranges::generate(step.report.phases.seconds, some_s);  // often more than the step took
   }
   std::string text;
