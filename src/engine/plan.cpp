@@ -60,8 +60,6 @@ std::string explain_refusal(const Demand& demand, const Budget& budget, const Pl
                      budget.source, format_size(budget.bytes), remedy);
 }
 
-// Prefixes that no request is using may have all the memory that the experts cannot use, and a sixth of it in any case:
-// reading a page back from disk costs far less than the misses of a smaller expert cache.
 void widen_pool(const Demand& demand, Plan& plan) {
   const auto pages_in = [&](uint64_t bytes) {
     return static_cast<int>(std::min<uint64_t>(bytes / std::max<uint64_t>(demand.page_bytes, 1), largest_pool));
@@ -70,10 +68,16 @@ void widen_pool(const Demand& demand, Plan& plan) {
   plan.pages =
       std::min(plan.pages * demand.sequences, plan.pages + pages_in(spare_bytes / huge_page_bytes * huge_page_bytes));
   const uint64_t room_bytes = plan.shared_bytes - demand.scratch_bytes(plan.chunk, plan.context);
-  plan.kept_pages = pages_in(std::max(room_bytes / 6, room_bytes - std::min(room_bytes, demand.experts.most_bytes)));
+  plan.kept_pages = pages_in(kept_prefix_bytes(room_bytes, demand.experts));
 }
 
 }  // namespace
+
+// All the memory that the experts cannot use, and a sixth of it in any case: reading a page back from disk costs far
+// less than the misses of a smaller expert cache.
+uint64_t kept_prefix_bytes(uint64_t room_bytes, const CacheBounds& experts) {
+  return std::max(room_bytes / 6, room_bytes - std::min(room_bytes, experts.most_bytes));
+}
 
 int Plan::bulk_above() const { return chunk >= smallest_chunk ? smallest_chunk : INT32_MAX; }
 

@@ -49,4 +49,7 @@ struct Plan {
 
 Plan make_plan(const Demand& demand, const Budget& budget);
 
+// How much of the room that experts and context share may fill with prefixes that no request is using.
+uint64_t kept_prefix_bytes(uint64_t room_bytes, const CacheBounds& experts);
+
 }  // namespace sluice

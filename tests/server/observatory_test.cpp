@@ -140,6 +140,23 @@ TEST_F(AdviceTest, ColdStartOfACacheThatHoldsEverythingIsNotHeldAgainstIt) {
   EXPECT_THAT(advice.text, MatchesRegex("Every expert fits: more memory will not help\\. With .* as fast"));
 }
 
+TEST(Division, PrefixesThatFillTheirShareTakeASixthOfMoreMemory) {
+  Division division{.budget_bytes = 7 * gib, .room_bytes = 5 * gib, .context_bytes = gib};
+  const CacheBounds cache{mib, 100 * gib};
+  EXPECT_EQ(division.room_under(13 * gib, cache), 11 * gib);
+  division.prefixes_fill_their_share = true;
+  EXPECT_EQ(division.room_under(13 * gib, cache), 10 * gib);
+}
+
+TEST(Division, PrefixesInSpareMemoryGiveWayBeforeExpertsDoButRunningTurnsDoNot) {
+  Division division{.budget_bytes = 16 * gib, .room_bytes = 5 * gib, .context_bytes = 10 * gib};
+  const CacheBounds cache{mib, 4 * gib};
+  EXPECT_EQ(division.room_under(16 * gib, cache), 5 * gib);
+  EXPECT_EQ(division.room_under(7 * gib, cache), 4 * gib);
+  division.live_bytes = 3 * gib;
+  EXPECT_EQ(division.room_under(7 * gib, cache), 3 * gib);
+}
+
 TEST_F(AdviceTest, AdvisorWaitsForEnoughDecodeStepsAndKeepsTheLatest) {
   Advisor advisor(catalogue, nullptr);
   for (size_t step = 0; step < Advisor::least_steps; ++step) {

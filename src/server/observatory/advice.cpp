@@ -7,21 +7,38 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "engine/plan.h"
+
 namespace sluice::server {
 namespace {
+
+// The least budget in whole MiB that leaves the experts this much.
+uint64_t budget_for(uint64_t room_bytes, const Division& division, const CacheBounds& cache) {
+  uint64_t too_few = 0;
+  uint64_t enough = ceil_div(division.budget_bytes + 2 * room_bytes, mib);
+  while (enough - too_few > 1) {
+    const uint64_t middle = (too_few + enough) / 2;
+    (division.room_under(middle * mib, cache) >= room_bytes ? enough : too_few) = middle;
+  }
+  return enough * mib;
+}
 
 // Round distances from the present budget that double as they go, and the least budget that holds every expert. Where
 // that is the smaller of the two, distances are taken from it.
 std::vector<uint64_t> budgets_to_show(const Division& division, const CacheBounds& cache) {
-  const uint64_t others_bytes = division.budget_bytes - division.room_bytes;
-  const uint64_t least = std::max(division.minimum_bytes, others_bytes + cache.least_bytes);
-  const uint64_t whole = round_up(others_bytes + cache.most_bytes, mib);
-  const uint64_t origin = std::min(division.budget_bytes, whole);
+  const uint64_t least = std::max(division.minimum_bytes, budget_for(cache.least_bytes, division, cache));
+  uint64_t whole = budget_for(cache.most_bytes, division, cache);
   std::vector<uint64_t> budgets{division.budget_bytes};
-  if (division.room_bytes < cache.most_bytes || (whole < division.budget_bytes && whole >= least)) {
+  if (division.room_bytes < cache.most_bytes) {
+    // A larger budget also spends a little more on the records of a longer context, and on larger requests.
+    whole += (whole - division.budget_bytes) / 50 / mib * mib;
+    budgets.push_back(whole);
+  } else if (whole < division.budget_bytes && whole >= least) {
     budgets.push_back(whole);
   }
-  const uint64_t nearest = std::bit_floor(std::max({(origin - others_bytes) / 4, cache.most_bytes / 128, mib}));
+  const uint64_t origin = std::min(division.budget_bytes, whole);
+  const uint64_t cached_bytes = std::min(division.room_bytes, cache.most_bytes);
+  const uint64_t nearest = std::bit_floor(std::max({cached_bytes / 4, cache.most_bytes / 128, mib}));
   for (uint64_t distance = nearest; distance < cache.most_bytes; distance *= 2) {
     if (origin + distance < whole) {
       budgets.push_back(origin + distance);
@@ -74,6 +91,16 @@ int count_tokens(const DecodeSteps& steps) {
 
 }  // namespace
 
+uint64_t Division::room_under(uint64_t budget, const CacheBounds& cache) const {
+  const auto less = [](uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); };
+  const auto prefix_bytes = [&](uint64_t shared_bytes) {
+    return std::min(kept_prefix_bytes(shared_bytes, cache), prefixes_fill_their_share ? UINT64_MAX : context_bytes);
+  };
+  const uint64_t shared_now = room_bytes + context_bytes;
+  const uint64_t shared = less(shared_now + budget, budget_bytes);
+  return less(shared, std::max(live_bytes, less(context_bytes + prefix_bytes(shared), prefix_bytes(shared_now))));
+}
+
 Json Advice::to_json() const {
   Json curve = Json::array();
   for (const Point& point : points) {
@@ -91,7 +118,7 @@ Advice advise(const ExpertCatalogue& catalogue, const DecodeSteps& steps, const 
   const size_t present = std::ranges::find(budgets, division.budget_bytes) - budgets.begin();
   std::vector<uint64_t> capacities(budgets.size());
   std::ranges::transform(budgets, capacities.begin(), [&](uint64_t budget) {
-    return ExpertSlots::slot_bytes_within(catalogue, division.room_bytes + budget - division.budget_bytes);
+    return ExpertSlots::slot_bytes_within(catalogue, division.room_under(budget, cache));
   });
   std::vector<ReplayedLayer> layers;
   for (const std::vector<StoredExpert>& layer : catalogue) {

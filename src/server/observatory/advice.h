@@ -9,10 +9,17 @@
 
 namespace sluice::server {
 
+// The budget as a decode step found it.
 struct Division {
   uint64_t budget_bytes = 0;
   uint64_t minimum_bytes = 0;  // the least budget that would be accepted
-  uint64_t room_bytes = 0;     // what the budget leaves for experts in decode, even if they need less
+  uint64_t room_bytes = 0;     // what is left for experts, even if they need less
+  uint64_t context_bytes = 0;
+  uint64_t live_bytes = 0;  // the context's part that running turns hold; the rest is prefixes
+  bool prefixes_fill_their_share = false;
+
+  // The room under another budget, which would keep more or fewer prefixes.
+  uint64_t room_under(uint64_t budget, const CacheBounds& cache) const;
 };
 
 struct Advice {

@@ -22,12 +22,19 @@ std::vector<LayerShape> layer_shapes(const Model& model) {
   return shapes;
 }
 
+uint64_t decode_scratch_bytes(const Engine& engine) {
+  const Capacity capacity = engine.capacity();
+  return Executor::scratch_bytes(engine.model(), engine.backend(),
+                                 {capacity.sequences, capacity.sequences, capacity.context});
+}
+
 }  // namespace
 
 ExpertWatch::ExpertWatch(Engine& engine)
     : engine_(engine),
       store_(engine.expert_store()),
       experts_(engine.model().size().experts),
+      decode_scratch_bytes_(decode_scratch_bytes(engine)),
       map_(layer_shapes(engine.model())),
       advisor_(engine.model().experts, store_),
       memory_(engine.memory_use()) {
@@ -63,9 +70,21 @@ void ExpertWatch::sample_placed_routing() {
   note_memory();
   try {
     engine_.show_placed_routing([this](int layer, std::span<const int32_t> experts) { map_.see(layer, experts); });
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a GPU that has failed fails its next step, which has a
-                            // client to tell
+  } catch (const Error&) {
+    return;  // a GPU that has failed fails its next step too, which has a client to tell
   }
+}
+
+Division ExpertWatch::division() const {
+  const SequenceCache& cache = engine_.cache();
+  // A cache that holds every expert does not take a prefill's scratch back, but a smaller one would.
+  const uint64_t spare_scratch_bytes = memory_.scratch_bytes - std::min(memory_.scratch_bytes, decode_scratch_bytes_);
+  return {.budget_bytes = memory_.budget_bytes,
+          .minimum_bytes = engine_.plan().minimum_bytes,
+          .room_bytes = memory_.expert_room_bytes() + spare_scratch_bytes,
+          .context_bytes = memory_.context_bytes,
+          .live_bytes = std::min(cache.live_pages() * engine_.capacity().page_bytes, memory_.context_bytes),
+          .prefixes_fill_their_share = cache.pages_touched() >= cache.kept_pages()};
 }
 
 void ExpertWatch::on_step(const StepReport& step) {
@@ -80,7 +99,7 @@ void ExpertWatch::on_step(const StepReport& step) {
     sample_placed_routing();
   }
   if (experts_ > 0) {
-    advisor_.on_step(step, {memory_.budget_bytes, engine_.plan().minimum_bytes, memory_.expert_room_bytes()});
+    advisor_.on_step(step, division());
   }
 }
 

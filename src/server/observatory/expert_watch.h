@@ -35,10 +35,12 @@ class ExpertWatch {
   void see(int layer, std::span<const int32_t> experts);
   void note_memory();
   void sample_placed_routing();
+  Division division() const;
 
   Engine& engine_;
   const ExpertStore* store_;  // none on a GPU, or for a dense model
   int experts_;
+  uint64_t decode_scratch_bytes_;
   ExpertMap map_;
   Advisor advisor_;
   double sampled_at_s_ = 0;
