@@ -26,7 +26,8 @@ uint64_t budget_for(uint64_t room_bytes, const Division& division, const CacheBo
 // Round distances from the present budget that double as they go, and the least budget that holds every expert. Where
 // that is the smaller of the two, distances are taken from it.
 std::vector<uint64_t> budgets_to_show(const Division& division, const CacheBounds& cache) {
-  const uint64_t least = std::max(division.minimum_bytes, budget_for(cache.least_bytes, division, cache));
+  // The very smallest cache is mostly prefetched guesses, which a replay knows nothing of.
+  const uint64_t least = std::max(division.minimum_bytes, budget_for(2 * cache.least_bytes, division, cache));
   uint64_t whole = budget_for(cache.most_bytes, division, cache);
   std::vector<uint64_t> budgets{division.budget_bytes};
   if (division.room_bytes < cache.most_bytes) {
