@@ -23,11 +23,10 @@ constexpr int spare_connections = 16;
 // Too small for a huge page, so that only what is touched is resident.
 constexpr uint64_t connection_stack_bytes = mib;
 
-const ListenerOptions& checked(const ListenerOptions& options) {
+void check(const ListenerOptions& options) {
   if (options.body_limit_bytes == 0 || options.connection_limit < 1 || options.idle_limit_s < 1) {
     fail<UsageError>("--max-body, --max-connections and --idle-timeout must each be at least 1.");
   }
-  return options;
 }
 
 void raise_descriptor_limit() {
@@ -131,8 +130,10 @@ uint64_t Listener::memory_bytes(const ListenerOptions& options) {
   return RequestMemory::total_bytes(options.body_limit_bytes, options.connection_limit + spare_connections);
 }
 
-Listener::Listener(const ListenerOptions& options) : parts_(std::make_unique<Parts>(checked(options))) {
+Listener::Listener(const ListenerOptions& options) {
+  check(options);
   raise_descriptor_limit();
+  parts_ = std::make_unique<Parts>(options);
 }
 
 Listener::~Listener() = default;
