@@ -10,6 +10,7 @@
 #include "app/terminal.h"
 #include "app/text_input.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "engine/scoring.h"
 
 namespace sluice {
@@ -38,7 +39,7 @@ std::vector<Token> parse_ids(const std::string& text, const std::string& source,
 }
 
 std::vector<Token> read_tokens(const ScoreFlags& flags, const Checkpoint& checkpoint, const Model& model) {
-  const std::string source = flags.file == "-" ? "standard input" : flags.file;
+  const std::string source = input_name(flags.file);
   const std::string text = read_text(flags.file, flags.load.options);
   std::vector<Token> tokens;
   if (flags.ids) {

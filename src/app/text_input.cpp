@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/machine.h"
 #include "engine/turn.h"
 
@@ -14,14 +15,12 @@ std::string read_text(const std::filesystem::path& path, const LoadOptions& opti
   const uint64_t budget_bytes = options.memory_bytes.value_or(available_memory_bytes());
   const uint64_t room_bytes = std::max(budget_bytes - std::min(budget_bytes, resident_bytes()), 4 * mib);
   std::string text = read_whole_file(path, 16 * mib);
-  const std::string name = path == "-" ? "standard input" : path.string();
+  const std::string name = input_name(path);
   if (text.size() * working_factor > room_bytes) {
     fail("{} holds {} of text, more than can be tokenized in {}. Shorten it, or raise --memory.", name,
          format_size(text.size()), format_size(budget_bytes));
   }
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail("{} is saved as UTF-16. Save it as UTF-8.", name);
-  }
+  refuse_utf16(text, name);
   return text.starts_with("\xEF\xBB\xBF") ? text.erase(0, 3) : text;
 }
 

@@ -79,10 +79,18 @@ void File::read(uint64_t offset, std::span<std::byte> out) const {
 
 std::string read_whole_file(const std::filesystem::path& path, uint64_t limit_bytes) {
   if (path == "-") {
-    return read_to_end(STDIN_FILENO, "standard input", 0, limit_bytes);
+    return read_to_end(STDIN_FILENO, input_name(path), 0, limit_bytes);
   }
   const File file(path);
   return read_to_end(file.descriptor(), path.string(), file.size_bytes(), limit_bytes);
+}
+
+std::string input_name(const std::filesystem::path& path) { return path == "-" ? "standard input" : path.string(); }
+
+void refuse_utf16(std::string_view text, std::string_view name) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    fail("{} is saved as UTF-16. Save it as UTF-8.", name);
+  }
 }
 
 }  // namespace sluice

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace sluice {
 
@@ -33,5 +34,10 @@ class File {
 
 // All of a file or a pipe; "-" is standard input. More than `limit_bytes` is refused.
 std::string read_whole_file(const std::filesystem::path& path, uint64_t limit_bytes);
+// What an error calls that path.
+std::string input_name(const std::filesystem::path& path);
+
+// Fails where the text starts with UTF-16's byte order mark.
+void refuse_utf16(std::string_view text, std::string_view name);
 
 }  // namespace sluice

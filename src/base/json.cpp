@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
+#include "base/file.h"
 #include "base/json_tree.h"
 
 namespace sluice {
@@ -38,9 +38,7 @@ std::string make_strict(std::string_view text) {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail("{} is saved as UTF-16. Save it as UTF-8.", source);
-  }
+  refuse_utf16(text, source);
   return build_json(make_strict(text), source, "Correct it, or fetch it again.");
 }
 
