@@ -1,6 +1,6 @@
 # Fetches xgrammar's pinned source into .deps, and makes the library `xgrammar` from it.
 #
-# Its wheels will not do: the static library in the older ones holds only GCC 14's link-time code, and the newer have none.
+# Its wheels will not do: their static library, where they have one, holds only GCC 14's link-time code.
 
 set(xgrammar_version 0.2.9)
 set(xgrammar_sha256 87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90)
@@ -30,6 +30,24 @@ endif()
 
 file(GLOB xgrammar_sources ${xgrammar_root}/cpp/*.cc ${xgrammar_root}/cpp/support/*.cc
      ${xgrammar_root}/cpp/converter_ext/*.cc)
+
+# One correction, made in a copy. In a string whose length it counts, xgrammar allows raw control characters, which JSON
+# does not, and no escape even where there is only a least length.
+set(converter ${xgrammar_root}/cpp/json_schema_converter.cc)
+set(corrected ${PROJECT_BINARY_DIR}/xgrammar/json_schema_converter.cc)
+file(READ ${converter} source)
+string(REPLACE [[{{'"', '"'}, {'\\', '\\'}, {'\r', '\r'}, {'\n', '\n'}}, true);]]
+               [[{{0, 0x1f}, {'"', '"'}, {'\\', '\\'}}, true);
+      if (spec.max_length == -1) {
+        int32_t least = Repeat(rule_name + "_characters", character, spec.min_length, spec.min_length);
+        return Sequence({ByteString("\""), least, RuleRef(kBasicStringSub)});
+      }]] source "${source}")
+file(WRITE ${corrected}.new "${source}")
+configure_file(${corrected}.new ${corrected} COPYONLY)
+list(REMOVE_ITEM xgrammar_sources ${converter})
+list(APPEND xgrammar_sources ${corrected})
+set_source_files_properties(${corrected} PROPERTIES INCLUDE_DIRECTORIES ${xgrammar_root}/cpp)
+
 add_library(xgrammar STATIC ${xgrammar_sources})
 set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(xgrammar SYSTEM PUBLIC ${xgrammar_root}/include ${xgrammar_root}/3rdparty/dlpack/include

@@ -123,7 +123,7 @@ def test_a_schema_past_a_limit_is_refused(codec, schema):
 
 
 def test_a_schema_leaves_room_for_what_models_write(codec):
-    schema = record(text={"type": "string", "maxLength": 9}, more={"type": "object"})
+    schema = record(text={"type": "string", "minLength": 1}, more={"type": "object"})
     value = {"text": 'a\n"é🙂', "more": {"x": [1, {}]}}
     texts = [json.dumps(value, ensure_ascii=False, **style) for style in ({}, {"indent": 4}, {"separators": ",:"})]
     assert all(allowed(codec, PLAIN, {"schema": schema}, *texts))

@@ -4,33 +4,6 @@
 #include <nlohmann/json.hpp>
 
 namespace sluice::form {
-namespace {
-
-// For a string of bounded length, xgrammar allows raw tabs, which JSON does not, and no escapes. A pattern can say
-// both.
-void spell_out_lengths(Json& schema) {
-  if (schema.contains("minLength") || schema.contains("maxLength")) {
-    const std::string most = schema.contains("maxLength") ? schema["maxLength"].dump() : "";
-    // Its last character is not ASCII, so that xgrammar counts the repeats and does not write them out.
-    schema = {
-        {"type", "string"},
-        {"pattern", fmt::format(R"(([^"\\\x00-\x1f]|\\["\\nrt]|é){{{},{}}})", schema.value("minLength", 0), most)}};
-  }
-  for (const char* keyword : {"items", "additionalProperties"}) {
-    if (schema.contains(keyword)) {
-      spell_out_lengths(schema[keyword]);
-    }
-  }
-  for (const char* keyword : {"properties", "prefixItems", "anyOf", "$defs"}) {
-    if (schema.contains(keyword)) {
-      for (Json& part : schema[keyword]) {
-        spell_out_lengths(part);
-      }
-    }
-  }
-}
-
-}  // namespace
 
 Json text(std::string_view exact) { return {{"type", "const_string"}, {"value", exact}}; }
 
@@ -43,7 +16,6 @@ Json any_text_without(const std::vector<std::string_view>& markers) {
 }
 
 Json json(Json schema) {
-  spell_out_lengths(schema);
   return {{"type", "json_schema"}, {"json_schema", std::move(schema)}, {"max_whitespace_cnt", space_limit}};
 }
 

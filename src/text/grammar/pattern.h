@@ -9,7 +9,7 @@
 namespace sluice {
 
 // Of a schema's patterns together, in characters and classes, with counted repeats written out.
-inline constexpr size_t pattern_size_limit = 4096;
+inline constexpr size_t pattern_size_limit = 512;
 
 // Completes "`pattern` at its place ...", or is empty for a good one. Takes the pattern's size from `room`.
 std::optional<std::string> fault_of_pattern(std::string_view pattern, size_t& room);

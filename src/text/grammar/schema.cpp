@@ -12,7 +12,8 @@
 namespace sluice {
 namespace {
 
-constexpr size_t width_limit = 256;  // of an object's properties, and of options
+constexpr size_t width_limit = 128;       // of an object's properties, and of options
+constexpr int bounded_number_parts = 10;  // as its digits take many rules
 constexpr int count_limit = 1'000'000;
 constexpr int property_count_limit = 16;  // xgrammar makes a rule for each count at each property
 
@@ -186,6 +187,9 @@ class Rewriter {
 
   void rewrite_scalar(Json& schema, const std::string& place) {
     check_counts(schema, {"minLength", "maxLength"}, count_limit, place);
+    for (int i = 1; schema["type"] == "number" && schema.size() > 1 && i < bounded_number_parts; ++i) {
+      reader_.count(place);
+    }
     // xgrammar's own allows leading zeros.
     if (schema.value("format", "") == "ipv4") {
       schema.emplace("pattern", fmt::format(R"({0}\.{0}\.{0}\.{0})", R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))"));

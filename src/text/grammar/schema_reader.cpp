@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t size_limit_bytes = 256 << 10;
 constexpr size_t copy_limit_bytes = 8 << 20;  // since references and options multiply a schema
-constexpr int part_limit = 5000;
+constexpr int part_limit = 1000;
 constexpr int depth_limit = 64;
 
 constexpr JsonTypes numbers = json_type::integer | json_type::fraction;
