@@ -75,7 +75,7 @@ class MessageReader {
       given["audio"].refuse("is a sound, but Sluice reads only text. Leave it out.");
     }
     for (const char* name : {"reasoning", "reasoning_content"}) {
-      if (given[name].is_text() && given[name].json() != "") {
+      if (given[name].is_text() && !required_text(given[name]).empty()) {
         message["reasoning_content"] = given[name].json();
       }
     }
@@ -93,7 +93,7 @@ class MessageReader {
     last_id_ = id.value_or(fmt::format("call{:05}", ++calls_));
     const Field given = function["arguments"];
     Json arguments = given.is_text() ? given.json() : given.object();
-    if (arguments == "") {
+    if (given.is_text() && required_text(given).empty()) {
       arguments = Json::object();
     }
     return {{"id", last_id_},

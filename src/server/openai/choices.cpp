@@ -15,7 +15,7 @@ void refuse_foreign_constraints(const Field& body) {
   for (const char* name : {"grammar", "json_schema", "guided_json", "guided_regex", "guided_choice", "guided_grammar",
                            "structured_outputs"}) {
     const Field field = body[name];
-    if (field && field.json() != "" && !field.json().empty()) {
+    if (field.is_text() ? !field.text().value_or("").empty() : field && !field.json().empty()) {
       field.refuse("cannot be enforced. Give a JSON Schema in `response_format`.");
     }
   }
