@@ -37,18 +37,6 @@ std::string model_name(const std::string& argument) {
                                      : path.parent_path().filename();
 }
 
-std::optional<ChatTemplate> find_template(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
-  try {
-    if (std::optional<ChatTemplate> found = ChatTemplate::find(checkpoint, tokenizer)) {
-      return found;
-    }
-    note("this model has no chat template, so only /v1/completions will answer.");
-  } catch (const Error& error) {
-    note("only /v1/completions will answer, since {}", error.what());
-  }
-  return std::nullopt;
-}
-
 // Threads that come and go would otherwise each keep the heap of their largest request.
 void keep_heap_small() {
 #ifdef __GLIBC__
@@ -107,7 +95,10 @@ void serve(const Flags& flags) {
   std::optional<PrefixStoreOptions> storing = flags.serve.store_options(model.needs().page_bytes);
 
   server::Listener listener(listening);
-  const ChatCodec codec(find_template(checkpoint, tokenizer), tokenizer);
+  const ChatCodec codec(checkpoint, tokenizer);
+  if (!codec.can_chat()) {
+    note("this model has no chat template that can be read, so only /v1/completions will answer.");
+  }
   Engine engine(checkpoint, model, choose_placement(model, load_options(flags, model, listening, storing)));
   std::unique_ptr<PrefixStore> store;
   if (storing) {
