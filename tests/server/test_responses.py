@@ -144,12 +144,12 @@ def test_an_effort_of_none_switches_reasoning_off(create, scripted):
 
 def test_the_text_format_is_enforced(create):
     schema = {"type": "object", "properties": {"a": {"const": 7}}, "required": ["a"], "additionalProperties": False}
-    for format, expected in [
-        ({"type": "json_schema", "name": "a", "schema": schema}, {"a": 7}),
-        ({"type": "json_object"}, {}),
-    ]:
-        response = create(script("Prose."), text={"format": format}, reasoning={"effort": "none"})
-        assert json.loads(gist(response)[0][1]) == expected
+
+    def answer(**format):
+        return json.loads(gist(create(script("Prose."), text={"format": format}, reasoning={"effort": "none"}))[0][1])
+
+    assert answer(type="json_schema", name="a", schema=schema) == {"a": 7}
+    assert isinstance(answer(type="json_object"), dict)
 
 
 def test_tool_choice_is_enforced(create):

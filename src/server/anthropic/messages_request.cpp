@@ -114,7 +114,7 @@ void read_messages(const Field& body, Chat& chat) {
   }
   chat.messages = transcript.take_messages();
   if (!chat.messages.empty() && is_prefill(chat.messages.back())) {
-    chat.continues_last = chat.messages.back()["content"] != "";
+    chat.continues_last = !chat.messages.back()["content"].get_ref<const std::string&>().empty();
     if (!chat.continues_last) {
       chat.messages.erase(chat.messages.size() - 1);
     }

@@ -109,7 +109,7 @@ std::optional<int> read_alternatives(const Field& body) {
   return is_included || count > 0 ? std::optional(count) : std::nullopt;
 }
 
-Json given_or(const Field& field, Json otherwise) { return field ? field.json() : std::move(otherwise); }
+Json given_or(const Field& field, const Json& otherwise) { return field ? field.json() : otherwise; }
 
 Json echoed_fields(const Field& body, const ModelCard& card) {
   Json tools = given_or(body["tools"], Json::array());
