@@ -59,7 +59,8 @@ export class Connection extends EventTarget {
     }
   }
 
-  // Posts `body` if there is one. Throws an Error whose message is for the user.
+  // Posts `body` if there is one. Throws an Error whose message is for the user. An abort with the reason "timeout"
+  // counts as a server that does not answer.
   async request(path: string, signal?: AbortSignal, body?: object): Promise<Response> {
     const target = this.target;
     const response = await this.send(path, signal, body);

@@ -31,8 +31,8 @@ export function newConversation(): Conversation {
 }
 
 export function titleOf(conversation: Conversation): string {
-  const opening = conversation.messages[0]?.content.trim().slice(0, 200).replace(/\s+/g, " ");
-  return opening ? [...opening].slice(0, 60).join("") : "New chat";
+  const opening = [...(conversation.messages[0]?.content.trim().slice(0, 200).replace(/\s+/g, " ") ?? "New chat")];
+  return opening.slice(0, 60).join("") + (opening.length > 60 ? "…" : "");
 }
 
 function isMessage(value: unknown): value is Message {

@@ -20,6 +20,10 @@ marked.use({
   },
 });
 
+// marked turns leading tabs into spaces, which would break a copied Makefile, so those in fences are disguised.
+const fencedCode = /^ *(`{3,}|~{3,})[^`\n]*\n[^]*?(^ *\1|(?![^]))/gm;
+const disguisedTab = "\ufdd0"; // not a character, so no text has it
+
 function codeBlock(source: Element): HTMLElement {
   const language = source.className.replace(/^language-/, "");
   const code = (source.textContent ?? "").replace(/\n$/, "");
@@ -28,7 +32,7 @@ function codeBlock(source: Element): HTMLElement {
 }
 
 function renderBlock(token: marked.Token): HTMLElement {
-  const block = h("div", "block", sanitize(marked.parser([token])));
+  const block = h("div", "block", sanitize(marked.parser([token]).replaceAll(disguisedTab, "\t")));
   for (const code of block.querySelectorAll("pre > code")) {
     code.parentElement?.replaceWith(codeBlock(code));
   }
@@ -49,7 +53,7 @@ export class Markdown {
     }
     this.text = text;
     try {
-      this.update(marked.lexer(text));
+      this.update(marked.lexer(text.replace(fencedCode, (code) => code.replaceAll("\t", disguisedTab))));
     } catch {
       // Thousands of nested quotes overflow the lexer's stack.
       this.element.replaceChildren(h("p", "plain", text));

@@ -60,7 +60,8 @@ function figures({ profile, ending }: Message): HTMLElement {
     profile?.cached_tokens ? `${count(profile.cached_tokens)} cached` : undefined,
     endings[ending ?? ""],
   ];
-  return h("span", "figures", facts.filter(Boolean).join(" · "));
+  const unbroken = facts.flatMap((fact) => (fact ? [fact.replace(/ /g, "\u00a0")] : []));
+  return h("span", "figures", unbroken.join(" · "));
 }
 
 export class ModelMessage {

@@ -1,17 +1,18 @@
 // The profile beside the chat: the turn in progress, or else the last one. Narrow screens have none.
 import type { Journal, Profile } from "../base/api";
 import type { Connection } from "../base/connection";
-import { type Child, fill, h } from "../base/dom";
+import { type Child, fill, h, setText } from "../base/dom";
 import { count, duration, figure, size } from "../base/format";
 import { tile } from "../base/panels";
 import { Poller } from "../base/poller";
 import { amounts, legend, shareBar } from "../base/share_bar";
-import { decodeSpeed, partsOf, phases } from "../profiling/phases";
+import { decodeSpeed, partsOf, phases, tokenFlow } from "../profiling/phases";
 import { runningText } from "../profiling/summary";
 import { pollIntervalMs } from "../profiling/view";
 
 function facts(turn: Profile): HTMLElement {
   const rows = [
+    ["Wall time", duration(turn.wall_s)],
     ["Prefill", duration(turn.prefill_s)],
     ["Cached tokens", `${count(turn.cached_tokens)} of ${count(turn.prompt_tokens)}`],
     ["Disk service", duration(turn.expert_disk_s)],
@@ -27,23 +28,25 @@ function content({ running, turns, advice }: Journal): Child[] {
     return [h("h2", {}, "Live profile"), h("p", "note", "Each turn's time appears here as it runs."), legend(phases)];
   }
   const isPrefill = live?.completion_tokens === 0;
-  const detail = isPrefill ? runningText(live) : `${count(turn.completion_tokens)} tokens in ${duration(turn.wall_s)}`;
+  const detail = isPrefill ? runningText(live) : `${tokenFlow(turn)} tokens`;
   return [
     h("h2", {}, live && h("i", "dot"), live ? "In progress" : "Last turn"),
     h("dl", {}, tile("Decode", `${figure(decodeSpeed(turn))} tokens/s`, detail)),
     shareBar("Phases", partsOf(turn), duration),
     amounts(partsOf(turn), duration),
     facts(turn),
-    advice && h("p", "tip", advice.text),
+    advice && h("p", "tip", h("b", {}, "Memory"), advice.text),
   ];
 }
 
 export class Strip {
   private readonly body = h("div", "strip-body");
+  private readonly trouble = h("p", "notice");
   readonly element = h(
     "aside",
     { class: "strip", "aria-label": "Live profile" },
     this.body,
+    this.trouble,
     h("a", { href: "#profiling" }, "Open the full profile"),
   );
   private readonly wide = matchMedia("(min-width: 1180px)");
@@ -53,7 +56,7 @@ export class Strip {
   constructor(connection: Connection) {
     this.poller = new Poller(connection, "/profile", pollIntervalMs, {
       show: (journal) => fill(this.body, ...content(journal)),
-      report: (failure) => this.body.classList.toggle("stale", Boolean(failure)),
+      report: (failure) => setText(this.trouble, failure ?? ""),
     });
     this.wide.addEventListener("change", () => this.setActive(this.active));
   }

@@ -5,7 +5,7 @@ import type { Answer } from "./answer";
 import type { Message } from "./conversations";
 import { ModelMessage, UserMessage } from "./messages";
 
-const slackPx = 32;
+const slackPx = 8;
 
 export interface ThreadActions {
   resend(index: number, text: string): void;

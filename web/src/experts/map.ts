@@ -5,6 +5,7 @@ import { percent } from "../base/format";
 import { hottest, paint, tiers } from "./paint";
 
 const leastCellPx = 2; // a narrower page scrolls the map
+const leastRowPx = 7;
 const mostRowPx = 22;
 const wantedHeightPx = 500;
 
@@ -67,7 +68,7 @@ export class ExpertMap {
     }
     const roomPx = this.frame.clientWidth - parseFloat(getComputedStyle(this.frame).paddingLeft);
     const widthPx = Math.max(leastCellPx, roomPx / this.columns);
-    const heightPx = clamp(Math.min(wantedHeightPx / rows, 3 * widthPx), 4, mostRowPx);
+    const heightPx = clamp(Math.min(wantedHeightPx / rows, widthPx), leastRowPx, mostRowPx);
     const cell = { width: Math.floor(widthPx * devicePixelRatio), height: Math.floor(heightPx * devicePixelRatio) };
     this.canvas.width = cell.width * this.columns;
     this.canvas.height = cell.height * rows;

@@ -17,17 +17,26 @@ export function hottest(layers: Layer[]): number {
   return Math.max(0, ...layers.map((layer) => Math.max(...layer.heat)));
 }
 
+// Colour is not the only cue: an expert on disk is small, and one on the GPU is joined to its neighbours.
+function markSize(letter: string, cell: Cell, gap: number): Cell {
+  const [width, height] = [cell.width - gap, cell.height - gap];
+  if (letter === "d") {
+    const side = Math.ceil(height * 0.45);
+    return { width: Math.min(side, width), height: side };
+  }
+  return { width: letter === "g" ? cell.width : width, height };
+}
+
 function paintTier(pen: CanvasRenderingContext2D, layers: Layer[], cell: Cell, letter: string, gap: number): void {
   const peak = hottest(layers) || 1;
-  // Colour is not the only cue: an expert on disk is a thin bar, and one on the GPU is joined to its neighbours.
-  const width = cell.width - (letter === "g" ? 0 : gap);
-  const height = letter === "d" ? Math.ceil((cell.height - gap) / 3) : cell.height - gap;
-  const inset = Math.floor((cell.height - gap - height) / 2);
+  const { width, height } = markSize(letter, cell, gap);
+  const left = Math.max(0, Math.floor((cell.width - gap - width) / 2));
+  const top = Math.floor((cell.height - gap - height) / 2);
   layers.forEach((layer, row) => {
     for (let column = 0; column < layer.tiers.length; column++) {
       if (layer.tiers[column] === letter) {
-        pen.globalAlpha = 0.2 + 0.8 * ((layer.heat[column] ?? 0) / peak) ** 0.7;
-        pen.fillRect(column * cell.width, row * cell.height + inset, width, height);
+        pen.globalAlpha = 0.2 + 0.8 * ((layer.heat[column] ?? 0) / peak) ** 0.8;
+        pen.fillRect(column * cell.width + left, row * cell.height + top, width, height);
       }
     }
   });

@@ -59,7 +59,8 @@ class Report {
   private readonly budgetSize = h("span", "aside");
   private readonly dense = emptyState("experts", "No experts", "This model is dense: every token uses every weight.");
   private readonly budgetCard = card("Memory budget", this.budgetSize, this.budget);
-  readonly element = h("div", "rows", this.dense, this.tiles, this.mapCard, this.budgetCard);
+  private readonly cards = h("div", "atlas", this.mapCard, this.budgetCard);
+  readonly element = h("div", "rows", this.dense, this.tiles, this.cards);
   private layers: Layer[] = [];
 
   constructor() {

@@ -6,7 +6,15 @@ import { card } from "../base/panels";
 import { gridLines, position, ticksUpTo } from "./axis";
 import { Marks } from "./marks";
 
-const gib = 2 ** 30;
+// The multiples of a power of two that lie in the range: five at most.
+function roundSizes(least: number, most: number): number[] {
+  if (most <= least) {
+    return [least];
+  }
+  const step = 2 ** Math.ceil(Math.log2((most - least) / 4.5));
+  const first = Math.ceil(least / step);
+  return Array.from({ length: Math.floor(most / step) - first + 1 }, (_, at) => (first + at) * step);
+}
 
 function describe(point: Forecast): string {
   return `${size(point.memory_bytes)}: ${figure(point.tokens_per_s)} tokens/s, ${percent(point.hit_rate)} hits`;
@@ -41,19 +49,17 @@ export class AdviceChart {
   }
 
   private draw({ points, memory_bytes: budget }: Advice): void {
-    const mostBytes = Math.max(...points.map((point) => point.memory_bytes));
-    const unit = mostBytes < gib ? gib / 1024 : gib;
-    const memories = ticksUpTo(mostBytes / unit);
+    const [least, most] = [points[0]?.memory_bytes ?? 0, points.at(-1)?.memory_bytes ?? 0];
+    const across = (bytes: number) => `${most > least ? (100 * (bytes - least)) / (most - least) : 50}%`;
     const speeds = ticksUpTo(Math.max(...points.map((point) => point.tokens_per_s)));
-    const left = (point: Forecast) => position(point.memory_bytes / unit, memories);
+    const left = (point: Forecast) => across(point.memory_bytes);
     const bottom = (point: Forecast) => position(point.tokens_per_s, speeds);
-    const tick = (at: number) =>
-      styled(h("span", "tick", at ? size(at * unit) : "0"), { left: position(at, memories) });
+    const tick = (bytes: number) => styled(h("span", "tick", size(bytes)), { left: across(bytes) });
     const present = points.find((point) => point.memory_bytes === budget);
     fill(
       this.grid,
       ...gridLines(speeds),
-      ...memories.map(tick),
+      ...roundSizes(least, most).map(tick),
       curve(points.map((point) => [parseFloat(left(point)), parseFloat(bottom(point))])),
       present && styled(h("div", "now", h("span", {}, "Now")), { left: left(present) }),
     );

@@ -3,17 +3,17 @@ import type { Turn } from "../base/api";
 import { fill, h, styled } from "../base/dom";
 import { duration, figure, ratio } from "../base/format";
 import { card } from "../base/panels";
-import type { Part } from "../base/share_bar";
+import { legend, type Part } from "../base/share_bar";
 import { gridLines, position, ticksUpTo } from "./axis";
 import { Marks } from "./marks";
-import { partsOf, throughput, tokenFlow } from "./phases";
+import { partsOf, phases, throughput, tokenFlow } from "./phases";
 
 const shownTurns = 40;
-const leastSlots = 12; // a few turns stay columns, and do not become slabs
+const leastSlots = 10; // a few turns stay columns, and do not become slabs
 
 export interface Measure {
   title: string;
-  unit: string;
+  aside(): HTMLElement;
   value(turn: Turn): number;
   format(value: number): string;
   parts(turn: Turn): Part[];
@@ -22,7 +22,7 @@ export interface Measure {
 
 export const throughputMeasure: Measure = {
   title: "Throughput",
-  unit: "tokens/s",
+  aside: () => h("span", "aside", "completion tokens over wall time"),
   value: (turn) => throughput(turn) || 0,
   format: (value) => `${figure(value)} tokens/s`,
   parts: (turn) => [{ label: "Throughput", tone: "speed", amount: throughput(turn) }],
@@ -31,7 +31,7 @@ export const throughputMeasure: Measure = {
 
 export const wallTimeMeasure: Measure = {
   title: "Wall time",
-  unit: "seconds",
+  aside: () => legend(phases),
   value: (turn) => turn.wall_s,
   format: duration,
   parts: partsOf,
@@ -47,7 +47,7 @@ export class ColumnChart {
   constructor(private readonly measure: Measure) {
     this.marks = new Marks(`${measure.title} by turn`, "columns");
     const plot = h("div", "plot", this.grid, this.marks.element);
-    this.element = card(measure.title, h("span", "aside", measure.unit), this.marks.readout, plot, this.span);
+    this.element = card(measure.title, measure.aside(), this.marks.readout, plot, this.span);
   }
 
   show(allTurns: Turn[]): void {

@@ -11,7 +11,7 @@ const shownRunningTurns = 4;
 export function tiles(turn: Turn): HTMLElement[] {
   const perForward = fixed(ratio(turn.completion_tokens, turn.forwards), 2);
   return [
-    tile("Tokens/s", figure(throughput(turn)), "completion tokens over wall time"),
+    tile("Tokens/s", figure(throughput(turn)), `in the last turn, #${turn.seq}`),
     tile("Wall time", duration(turn.wall_s), `${tokenFlow(turn)} tokens`),
     tile("Tokens per forward", perForward, counted(turn.forwards, "forward")),
     tile("Disk service", duration(turn.expert_disk_s), `${size(turn.disk_bytes)} read`),

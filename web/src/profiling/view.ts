@@ -11,7 +11,7 @@ import type { View } from "../shell/view";
 import { AdviceChart } from "./advice";
 import { ColumnChart, throughputMeasure, wallTimeMeasure } from "./columns";
 import { phases } from "./phases";
-import { runningRows, shareRows, tiles } from "./summary";
+import { runningRows, runningText, shareRows, tiles } from "./summary";
 import { TurnTable } from "./table";
 
 export const pollIntervalMs = 2000;
@@ -45,6 +45,7 @@ class Report {
   );
   // What comes and goes with every request lies below the charts, which would otherwise jump.
   readonly element = h("div", "rows", this.empty, this.history, this.progress, this.table.element);
+  readonly pulse = h("span", "pulse");
   private drawnTurn = "";
 
   show(journal: Journal): void {
@@ -54,6 +55,8 @@ class Report {
     this.empty.hidden = Boolean(last) || !this.progress.hidden;
     this.history.hidden = this.table.element.hidden = !last;
     fill(this.running, ...runningRows(journal));
+    const newest = journal.running.at(-1);
+    fill(this.pulse, newest && h("i", "dot"), newest && `In progress: ${runningText(newest)}`);
     this.advice.show(journal.advice);
     // Ended turns never change, and most polls bring no new one.
     if (last && JSON.stringify(last) !== this.drawnTurn) {
@@ -77,12 +80,13 @@ async function saveTrace(connection: Connection): Promise<void> {
 
 export function profilingView(connection: Connection): View {
   const report = new Report();
+  const save = button("button", () => void saveTrace(connection), icon("download"), "Perfetto trace");
   return livePage<Journal>(connection, {
     title: "Profiling",
     subtitle: "Where the engine spends each turn",
     path: "/profile",
     intervalMs: pollIntervalMs,
-    action: button("button", () => void saveTrace(connection), icon("download"), "Perfetto trace"),
+    action: h("div", "buttons", report.pulse, save),
     element: report.element,
     show: (journal) => report.show(journal),
   });
