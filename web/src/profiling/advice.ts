@@ -44,7 +44,7 @@ export class AdviceChart {
       setText(this.basis, "It needs a mixture of experts, and a few dozen generated tokens to replay.");
       return;
     }
-    setText(this.basis, `From the routing of ${counted(advice.tokens, "token")}, replayed at each --memory.`);
+    setText(this.basis, `From the routing of ${counted(advice.tokens, "token")}, replayed at each budget.`);
     this.draw(advice);
   }
 
