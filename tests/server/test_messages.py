@@ -233,7 +233,7 @@ def test_any_answer_streams_as_closed_blocks_that_add_up_to_the_whole(client, sc
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"messages": [user(text("See:"), IMAGE)]}, '`messages[0].content[1]` is a block of type "image"'),
+        ({"messages": [user(text("See:"), IMAGE)]}, "`messages[0].content[1]` is an image. Could not process image"),
         ({"messages": [user({"type": "tool_result", "tool_use_id": "a", "content": [IMAGE]})]}, "reads only text"),
         ({"messages": [user({"type": "document", "source": {"type": "base64", "data": ""}})]}, "not plain text"),
         ({"messages": None}, "`messages` is required"),

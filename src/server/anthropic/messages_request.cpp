@@ -14,6 +14,10 @@ std::string plain_text(const Field& block) {
   if (type == "tool_reference") {
     return fmt::format("The tool {} is ready to be called.", block["tool_name"].required_text());
   }
+  if (type == "image") {
+    // On the first words of the second sentence Claude Code drops the image. It would otherwise send it for ever.
+    block.refuse("is an image. Could not process image blocks: Sluice reads only text. Leave it out.");
+  }
   if (type != "text") {
     block.refuse(fmt::format("is a block of type {}, but Sluice reads only text. Leave it out.", format_json(type)));
   }
