@@ -1,13 +1,14 @@
 #include "engine/sampler.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <numeric>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/sizes.h"
 #include "cpu/cpu_backend.h"
 
 namespace sluice {
@@ -17,20 +18,43 @@ constexpr float impossible = -std::numeric_limits<float>::infinity();
 // A token this far below the best is drawn less than once in 10^10 times, and costs no exponential.
 constexpr float negligible_logit = 24;
 
-// Eight running maxima, which the compiler turns into vectors. NaN is passed over.
+// A fast device spends as long on one scalar pass over a large vocabulary as on several layers. So one vector pass
+// finds the peak of each run of this many logits, and only runs that can hold a candidate are looked at again.
+constexpr size_t run_tokens = 256;
+
+std::span<const float> run_of(std::span<const float> logits, size_t run) {
+  return logits.subspan(run * run_tokens, std::min(run_tokens, logits.size() - run * run_tokens));
+}
+
+// NaN is passed over.
 float largest(std::span<const float> values) {
-  std::array<float, 8> peaks{};
-  peaks.fill(impossible);
+  using Floats = float __attribute__((vector_size(16)));
+  constexpr size_t lanes = sizeof(Floats) / sizeof(float);
+  const auto larger = [](auto value, auto peak) { return value > peak ? value : peak; };
+  const auto load = [&](size_t at) {
+    Floats loaded;
+    std::memcpy(&loaded, &values[at], sizeof(loaded));
+    return loaded;
+  };
+  Floats peaks = Floats{} + impossible;
+  const Floats none = peaks;
   size_t at = 0;
-  for (; at + peaks.size() <= values.size(); at += peaks.size()) {
-    for (size_t lane = 0; lane < peaks.size(); ++lane) {
-      peaks[lane] = values[at + lane] > peaks[lane] ? values[at + lane] : peaks[lane];
-    }
+  for (; at + 4 * lanes <= values.size(); at += 4 * lanes) {
+    peaks = larger(larger(larger(load(at), larger(load(at + lanes), none)),
+                          larger(load(at + 2 * lanes), larger(load(at + 3 * lanes), none))),
+                   peaks);
   }
+  float peak = std::max({peaks[0], peaks[1], peaks[2], peaks[3]});
   for (; at < values.size(); ++at) {
-    peaks[0] = std::max(peaks[0], values[at]);
+    peak = larger(values[at], peak);
   }
-  return std::ranges::max(peaks);
+  return peak;
+}
+
+[[noreturn]] void refuse_logits() {
+  fail(
+      "the model gave logits that are not numbers. Its weights are probably damaged: delete it (`sluice remove`) and "
+      "download it again.");
 }
 
 std::vector<Alternative> likeliest(std::span<const float> logits, int count, float partition) {
@@ -98,9 +122,7 @@ void SamplingOptions::check(int vocabulary) const {
 float log_partition(std::span<const float> logits) {
   const float partition = cpu::log_sum_exp(logits);
   if (!std::isfinite(partition)) {
-    fail(
-        "the model gave logits that are not numbers. Its weights are probably damaged: delete it (`sluice remove`) and "
-        "download it again.");
+    refuse_logits();
   }
   return partition;
 }
@@ -114,7 +136,8 @@ Sampler::Sampler(SamplingOptions options, int vocabulary, std::span<const int32_
     : options_(std::move(options)),
       constraint_(options_.grammar ? options_.grammar->start() : nullptr),
       random_(options_.seed),
-      uses_(vocabulary, -1) {
+      uses_(vocabulary, -1),
+      peaks_(ceil_div<size_t>(vocabulary, run_tokens)) {
   options_.check(vocabulary);
   for (const int32_t token : prompt) {
     if (token >= 0 && token < vocabulary) {
@@ -164,20 +187,40 @@ void Sampler::keep_top_p() {
   candidates_.erase(candidates_.begin(), kept);
 }
 
-int32_t Sampler::draw(std::span<const float> logits) {
-  const float peak = largest(logits);
-  if (peak == impossible) {
-    fail<UsageError>("the logit biases rule out every token. Leave one possible.");
-  }
-  if (options_.temperature == 0) {
-    return static_cast<int32_t>(std::ranges::find(logits, peak) - logits.begin());
+void Sampler::list_candidates(std::span<const float> logits, float peak) {
+  float floor = peak - negligible_logit * options_.temperature;
+  if (options_.top_k > 0 && options_.top_k < std::ssize(peaks_)) {
+    // That many runs each have a token at least as likely.
+    std::vector<float> sorted = peaks_;
+    std::ranges::nth_element(sorted, sorted.begin() + options_.top_k - 1, std::greater());
+    floor = std::max(floor, sorted[options_.top_k - 1]);
   }
   candidates_.clear();
-  for (int32_t token = 0; token < std::ssize(logits); ++token) {
-    if (peak - logits[token] <= negligible_logit * options_.temperature) {
-      candidates_.push_back({(logits[token] - peak) / options_.temperature, token});
+  for (size_t run = 0; run < peaks_.size(); ++run) {
+    for (const float& logit : peaks_[run] >= floor ? run_of(logits, run) : std::span<const float>()) {
+      if (logit >= floor) {
+        candidates_.push_back({(logit - peak) / options_.temperature, static_cast<int32_t>(&logit - logits.data())});
+      }
     }
   }
+}
+
+int32_t Sampler::draw(std::span<const float> logits) {
+  for (size_t run = 0; run < peaks_.size(); ++run) {
+    peaks_[run] = largest(run_of(logits, run));
+  }
+  const auto best_run = std::ranges::max_element(peaks_);
+  const float peak = *best_run;
+  if (peak == impossible && (!options_.logit_bias.empty() || constraint_)) {
+    fail<UsageError>("the logit biases rule out every token that may come next. Leave one possible.");
+  }
+  if (!std::isfinite(peak)) {
+    refuse_logits();
+  }
+  if (options_.temperature == 0) {
+    return static_cast<int32_t>(&*std::ranges::find(run_of(logits, best_run - peaks_.begin()), peak) - logits.data());
+  }
+  list_candidates(logits, peak);
   if (options_.top_k > 0 && options_.top_k < std::ssize(candidates_)) {
     std::ranges::partial_sort(candidates_, candidates_.begin() + options_.top_k, std::greater(), &Candidate::weight);
     candidates_.resize(options_.top_k);
@@ -204,7 +247,7 @@ int32_t Sampler::draw(std::span<const float> logits) {
 }
 
 Choice Sampler::choose(std::span<float> logits) {
-  const float partition = log_partition(logits);
+  const float partition = options_.scores ? log_partition(logits) : 0;
   Choice choice{.alternatives = likeliest(logits, options_.alternatives, partition)};
   adjust(logits);
   if (constraint_) {

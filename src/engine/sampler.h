@@ -26,7 +26,8 @@ struct SamplingOptions {
   float min_p = 0;
   uint64_t seed = 0;
   std::shared_ptr<const Grammar> grammar;  // rules tokens out before any filter sees them
-  int alternatives = 0;                    // how many of the likeliest tokens each choice lists
+  bool scores = true;    // without, which is quicker, a choice has a logit in place of its log-probability
+  int alternatives = 0;  // how many of the likeliest tokens each choice lists
 
   // What the model's own files ask for. A model that asks for nothing is decoded greedily, as transformers does.
   static SamplingOptions of_model(const Metadata& config);
@@ -83,6 +84,7 @@ class Sampler {
 
   void adjust(std::span<float> logits);
   void remember(int32_t token, int uses);
+  void list_candidates(std::span<const float> logits, float peak);
   int32_t draw(std::span<const float> logits);
   void keep_top_p();
 
@@ -92,6 +94,7 @@ class Sampler {
   std::vector<int> uses_;      // [vocabulary]: in the answer; -1 for a token that is not in the prompt either
   std::vector<int32_t> seen_;  // those that are in either
   std::vector<std::pair<int32_t, float>> originals_;
+  std::vector<float> peaks_;  // of each run of logits
   std::vector<Candidate> candidates_;
 };
 

@@ -1,5 +1,6 @@
 #include "server/relay.h"
 
+#include <algorithm>
 #include <ctime>
 #include <utility>
 
@@ -46,8 +47,10 @@ void Relay::record(const Event& event) {
     reply_.usage.cached_tokens += progress->cached_tokens - before.cached_tokens;
   } else if (const auto* echo = std::get_if<Echo>(&event.what)) {
     answer.echo = *echo;
+    logprobs_ += echo->scores.empty() ? 0 : echo->scores.size() * (1 + echo->scores.front().alternatives.size());
   } else if (const auto* scored = std::get_if<Scored>(&event.what)) {
     answer.scores.push_back(*scored);
+    logprobs_ += 1 + scored->choice.alternatives.size();
   } else if (const auto* piece = std::get_if<AnswerPiece>(&event.what)) {
     add_piece(answer.segments, *piece);
     answer.segments.back().scores_end = answer.scores.size();
@@ -66,14 +69,16 @@ bool Relay::pass(std::span<const Event> events) {
     record(event);
     if (options_.streams) {
       open();
-      bytes += writer_.event(event, reply_);
+      const auto text = [&] { return writer_.event(event, reply_); };
+      bytes +=
+          std::holds_alternative<Echo>(event.what) || std::holds_alternative<Ending>(event.what) ? build(text) : text();
     }
   }
   if (!options_.streams) {
     return pass_whole();
   }
   if (is_complete()) {
-    bytes += writer_.close(reply_);
+    bytes += build([&] { return writer_.close(reply_); });
   } else if (bytes.empty() && now_s() >= due_s()) {
     open();
     bytes += writer_.keep_alive(reply_);
@@ -81,15 +86,26 @@ bool Relay::pass(std::span<const Event> events) {
   return write(bytes);
 }
 
+// For text that may hold all the log-probabilities at once.
+std::string Relay::build(FunctionRef<std::string()> text) {
+  if (logprobs_ == 0) {
+    return text();
+  }
+  std::string built;
+  exchange_.with_memory(std::min(logprobs_ * logprob_bytes, exchange_.work_limit_bytes()), [&] { built = text(); });
+  return built;
+}
+
 // JSON may start with any amount of white space, which is how a whole reply keeps its connection alive.
 bool Relay::pass_whole() {
   if (!is_complete()) {
     return now_s() < due_s() || write("\n");
   }
+  const std::string body = build([&] { return format_json(writer_.whole(reply_)); });
   if (has_begun_) {
-    return write(format_json(writer_.whole(reply_)));
+    return write(body);
   }
-  exchange_.reply(writer_.whole(reply_));
+  exchange_.reply(200, "application/json", body, {});
   return true;
 }
 

@@ -6,6 +6,9 @@
 
 namespace sluice::server {
 
+// The most that one log-probability takes while a reply is built: its JSON value, and that value's text.
+inline constexpr uint64_t logprob_bytes = 640;
+
 struct RelayOptions {
   int prompts = 0;
   int answers = 0;  // to each
@@ -28,6 +31,7 @@ class Relay {
 
  private:
   void record(const Event& event);
+  std::string build(FunctionRef<std::string()> text);
   bool pass_whole();
   bool write(std::string_view bytes);
 
@@ -37,6 +41,7 @@ class Relay {
   Reply reply_;
   std::vector<Progress> progress_;  // [prompts], of each one's first answer
   int open_answers_;
+  uint64_t logprobs_ = 0;
   bool is_open_ = false;    // by the writer
   bool has_begun_ = false;  // on the wire
   double last_write_s_ = now_s();

@@ -51,6 +51,7 @@ std::vector<Token> encode(RawPrompt& prompt, const Tokenizer& tokenizer) {
 Order prepare(Request& request, const Service& service) {
   Order order{.reading = {.stop_strings = std::move(request.stop_strings)},
               .sampling = request.sampling.over(service.card().sampling)};
+  order.sampling.scores = request.alternatives.has_value();
   order.sampling.alternatives = request.alternatives.value_or(0);
   order.sampling.check(service.card().vocabulary);
   const auto add_prompt = [&](std::vector<Token> tokens) {
@@ -78,6 +79,20 @@ Order prepare(Request& request, const Service& service) {
   order.is_raw = true;
   order.echoes = completion.echoes;
   return order;
+}
+
+// Log-probabilities take far more memory than text, so answers end where a reply could hold no more of them.
+void limit_logprobs(Request& request, const Order& order, uint64_t limit_bytes) {
+  if (!request.alternatives) {
+    return;
+  }
+  const auto tokens = static_cast<int64_t>(limit_bytes / logprob_bytes) / (1 + *request.alternatives) / request.answers;
+  const int64_t room = (tokens - (order.echoes ? order.prompt_tokens : 0)) / std::ssize(order.prompts);
+  if (room < 1) {
+    refuse(fmt::format("a reply holds {} log-probabilities at most. Ask for fewer, or raise the server's --max-body.",
+                       limit_bytes / logprob_bytes));
+  }
+  request.max_tokens = static_cast<int>(std::min<int64_t>(request.max_tokens.value_or(INT32_MAX), room));
 }
 
 std::vector<Job> make_jobs(const Order& order, const Request& request, const Tokenizer& tokenizer,
@@ -127,7 +142,8 @@ void Service::generate(Exchange& exchange, FunctionRef<Translation(const Field& 
     translation = translate(Field(body));
     order = prepare(translation.request, *this);
   });
-  const Request& request = translation.request;
+  Request& request = translation.request;
+  limit_logprobs(request, order, exchange.work_limit_bytes());
   Relay relay(exchange, *translation.writer,
               {.prompts = static_cast<int>(order.prompts.size()),
                .answers = request.answers,

@@ -80,3 +80,13 @@ def test_same_seed_gives_same_answer(draw):
 
 def test_logits_that_are_not_numbers_are_an_error(draw):
     assert "not numbers" in draw(torch.tensor([float("inf")] * 30), answers=1)
+
+
+@pytest.mark.parametrize("top_k", [1, 7, 30])
+def test_large_vocabulary_gives_up_exactly_its_likeliest_tokens(draw, top_k):
+    logits = torch.randn(5003, generator=torch.Generator().manual_seed(top_k))
+    logits[-1], logits[300] = 5, 6  # in the last, short run; and beside another candidate
+    logits[301] = 9
+    drawn = {token for ((token, _),) in draw(logits, answers=1000, top_k=top_k, temperature=50)}
+    assert drawn == set(logits.topk(top_k).indices.tolist())
+    assert draw(logits, answers=1, temperature=0)[0][0][0] == 301

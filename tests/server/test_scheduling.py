@@ -138,3 +138,14 @@ def test_prompts_and_answers_are_not_logged(start_scripted):
         server.post(CHAT, b'{"messages": "confidential')
         shown = server.get("/profile").text + server.get("/profile/trace").text + server.get("/metrics").text
     assert not {word for word in ("confidential", "classified") if word in server.output() + shown}
+
+
+def test_answer_ends_where_its_reply_could_hold_no_more_log_probabilities(own_scripted):
+    server = own_scripted("--max-body", "64K")
+    request = {"prompt": script("x", times=1000), "logprobs": 5, "n": 4, "max_tokens": 1000}
+    choices = server.post("/v1/completions", request).json()["choices"]
+    assert {(len(choice["text"]), choice["finish_reason"]) for choice in choices} == {
+        (4 * 2**20 // 640 // 6 // 4, "length")
+    }
+    refused = server.post("/v1/completions", request | {"prompt": "y" * 300, "echo": True})
+    assert refused.status == 400 and "--max-body" in refused.text

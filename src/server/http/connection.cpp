@@ -78,6 +78,13 @@ class SocketExchange final : public Exchange {
     work_on(large, use);
   }
 
+  void with_memory(uint64_t bytes, FunctionRef<void()> work) override {
+    const MemoryGate::Share share = site_.memory.for_work(bytes);
+    work();
+  }
+
+  uint64_t work_limit_bytes() const override { return site_.memory.work_limit_bytes(); }
+
   void reply(int status, std::string_view content_type, std::string_view body, const Headers& headers) override {
     const bool has_body = status != 204 && status != 304;
     Headers all = headers;

@@ -1,6 +1,7 @@
 // One HTTP request and its reply, as a route's handler sees them. A handler has its connection's thread to itself.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -27,6 +28,9 @@ class Exchange {
   // Shows `use` the body as a JSON object, once, and frees it after. Parsing, rendering and tokenizing take many times
   // a body's size, so this waits for that much of the listener's memory: do that work inside, and nothing that waits.
   virtual void with_json(FunctionRef<void(const Json& body)> use) = 0;
+  // The same wait, for other work that takes `bytes`, which are at most `work_limit_bytes`.
+  virtual void with_memory(uint64_t bytes, FunctionRef<void()> work) = 0;
+  virtual uint64_t work_limit_bytes() const = 0;
 
   // Either one of these two...
   virtual void reply(int status, std::string_view content_type, std::string_view body, const Headers& headers) = 0;

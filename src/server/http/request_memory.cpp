@@ -49,6 +49,10 @@ MemoryGate::Share RequestMemory::for_work(std::string_view body) {
                  "or raise --max-body.",
                  format_size(bytes), format_size(work_limit_bytes_));
   }
+  return for_work(bytes);
+}
+
+MemoryGate::Share RequestMemory::for_work(uint64_t bytes) {
   return {bytes <= small_work_bytes / 2 ? small_work_ : large_work_, bytes};
 }
 

@@ -23,6 +23,8 @@ class RequestMemory {
   MemoryGate::Share for_body(uint64_t bytes);
   // For parsing, rendering and tokenizing it. Fails with Fault::body_too_large where no share is enough.
   MemoryGate::Share for_work(std::string_view body);
+  MemoryGate::Share for_work(uint64_t bytes);
+  uint64_t work_limit_bytes() const { return work_limit_bytes_; }
 
  private:
   uint64_t work_limit_bytes_;
