@@ -35,6 +35,11 @@ bool Dispatcher::is_closed() const {
   return closed_;
 }
 
+int Dispatcher::arrivals() const {
+  const std::scoped_lock lock(mutex_);
+  return static_cast<int>(arrivals_.size());
+}
+
 // Hands the arrivals to the scheduler. False once closed.
 bool Dispatcher::collect(bool may_sleep) {
   std::unique_lock lock(mutex_);

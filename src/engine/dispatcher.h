@@ -26,6 +26,8 @@ class Dispatcher {
   // Fails every job once the step at hand has ended, and takes no more.
   void close();
   bool is_closed() const;
+  // Jobs that came during the step at hand, which the scheduler has yet to hear of.
+  int arrivals() const;
 
   // Runs the scheduler on this thread until `close`, and then saves what the prefix cache has yet to.
   void run();

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/dispatcher.h"
 #include "model/model.h"
 #include "server/observatory/expert_watch.h"
 #include "server/observatory/journal.h"
@@ -39,8 +40,9 @@ class Observatory::Parts final : public Witness {
     metrics_.on_occupancy(occupancy);
   }
 
-  void show_profile(Exchange& exchange) {
-    const Turns turns = journal_.turns();
+  void show_profile(const Dispatcher& dispatcher, Exchange& exchange) {
+    Turns turns = journal_.turns();
+    turns.waiting += dispatcher.arrivals();
     const std::optional<Advice> advice = watch_ ? watch_->advice(!turns.running.empty()) : std::nullopt;
     Json profile = to_json(turns);
     profile["advice"] = advice ? advice->to_json() : Json();
@@ -89,8 +91,8 @@ Observatory::~Observatory() = default;
 
 Witness& Observatory::witness() { return *parts_; }
 
-void Observatory::add_routes(Routes& routes) {
-  routes.push_back({"GET", "/profile", std::bind_front(&Parts::show_profile, parts_.get())});
+void Observatory::add_routes(Routes& routes, const Dispatcher& dispatcher) {
+  routes.push_back({"GET", "/profile", std::bind_front(&Parts::show_profile, parts_.get(), std::cref(dispatcher))});
   routes.push_back({"GET", "/profile/trace", std::bind_front(&Parts::show_trace, parts_.get())});
   routes.push_back({"GET", "/experts", std::bind_front(&Parts::show_experts, parts_.get())});
   routes.push_back({"GET", "/metrics", std::bind_front(&Parts::show_metrics, parts_.get())});

@@ -8,6 +8,7 @@
 #include "server/http/exchange.h"
 
 namespace sluice {
+class Dispatcher;
 class Engine;
 struct Model;
 }  // namespace sluice
@@ -25,7 +26,7 @@ class Observatory {
   ~Observatory();
 
   Witness& witness();
-  void add_routes(Routes& routes);
+  void add_routes(Routes& routes, const Dispatcher& dispatcher);
 
  private:
   class Parts;

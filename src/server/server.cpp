@@ -57,7 +57,7 @@ void serve(const Served& served, Listener& listener, const ServerOptions& option
   const Service service(served.card, served.tokenizer, served.codec, dispatcher, options.keep_alive_s);
   Routes routes = make_routes(service);
   if (observatory) {
-    observatory->add_routes(routes);
+    observatory->add_routes(routes, dispatcher);
   }
   const StopSignals signals;
   announce();

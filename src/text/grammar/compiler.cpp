@@ -1,33 +1,13 @@
 #include "text/grammar/compiler.h"
 
-#include <xgrammar/xgrammar.h>
-
 #include <algorithm>
 #include <limits>
 #include <list>
 #include <mutex>
 
 #include "text/chat_template.h"
-
-namespace {
-
-// xgrammar reports what it skips through a free function, called from a destructor: it can neither throw nor be told
-// whom to tell.
-thread_local std::string last_warning;
-
-}  // namespace
-
-namespace xgrammar {
-
-[[noreturn]] void LogFatalImpl(const std::string& /*file*/, int /*line*/, const std::string& message) {
-  throw std::runtime_error(message);
-}
-
-void LogMessageImpl(const std::string& /*file*/, int /*line*/, int /*level*/, const std::string& message) {
-  last_warning = message;
-}
-
-}  // namespace xgrammar
+#include "text/grammar/xgrammar_api.h"
+#include "text/grammar/xgrammar_messages.h"
 
 namespace sluice {
 namespace {
@@ -36,7 +16,6 @@ constexpr uint64_t cache_limit_bytes = 16 << 20;
 constexpr uint64_t compile_bytes = 32 << 20;
 constexpr uint64_t bytes_per_token = 256;
 constexpr size_t form_limit_bytes = 512 << 10;
-constexpr size_t message_limit_bytes = 300;
 
 struct Compiled {
   xgrammar::CompiledGrammar grammar;
@@ -104,6 +83,18 @@ class MatchingGrammar final : public Grammar {
   std::shared_ptr<const Compiled> compiled_;
 };
 
+// In a string whose length it counts, xgrammar allows raw control characters other than line ends, and JSON does not.
+std::vector<Token> unprintable_tokens(const Tokenizer& tokenizer) {
+  const auto is_unprintable = [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\r'; };
+  std::vector<Token> tokens;
+  for (Token token = 0; token < tokenizer.size(); ++token) {
+    if (std::ranges::any_of(tokenizer.piece(token), is_unprintable)) {
+      tokens.push_back(token);
+    }
+  }
+  return tokens;
+}
+
 xgrammar::TokenizerInfo describe(const Tokenizer& tokenizer, const std::vector<Token>& markers) {
   std::vector<std::string> pieces(tokenizer.size());  // xgrammar never allows an empty one
   for (Token token = 0; token < tokenizer.size(); ++token) {
@@ -112,7 +103,7 @@ xgrammar::TokenizerInfo describe(const Tokenizer& tokenizer, const std::vector<T
     }
   }
   const std::span<const Token> stops = tokenizer.stop_tokens();
-  return {pieces, xgrammar::VocabType::RAW, tokenizer.size(), std::vector<int32_t>(stops.begin(), stops.end())};
+  return {pieces, xgrammar::VocabType::raw, tokenizer.size(), std::vector<int32_t>(stops.begin(), stops.end()), false};
 }
 
 }  // namespace
@@ -128,6 +119,9 @@ class GrammarCompiler::Parts {
     check_form_size(request.form.size());
     std::vector<Token> banned = markers_;
     std::erase_if(banned, [&](Token token) { return std::ranges::binary_search(request.markers, token); });
+    if (request.form.find(R"("maxLength")") != std::string::npos) {
+      std::ranges::copy(unprintable_tokens(tokenizer_), std::back_inserter(banned));
+    }
     return std::make_shared<Compiled>(Compiled{cached(request.form), tokenizer_, banned, request.text_so_far});
   }
 
@@ -154,13 +148,14 @@ class GrammarCompiler::Parts {
   xgrammar::CompiledGrammar compile_anew(const std::string& form) {
     if (!compiler_) {
       // Masks are worked out as answers need them. All at once, they take seconds for a large schema.
-      compiler_.emplace(describe(tokenizer_, markers_), /*max_threads=*/1, /*cache_enabled=*/false,
-                        /*max_memory_bytes=*/-1, /*enable_dynamic_compilation=*/true);
+      compiler_.emplace(describe(tokenizer_, markers_), /*threads=*/1, /*caches=*/false, /*cache_bytes=*/-1,
+                        /*is_lazy=*/true);
     }
     try {
+      const CaughtWarnings unheard;
       return compiler_->CompileStructuralTag(R"({"type": "structural_tag", "format": )" + form + "}");
     } catch (const std::runtime_error& error) {
-      fail<ChatRequestError>("the schema cannot be enforced: {:.{}}. Simplify it.", error.what(), message_limit_bytes);
+      fail<ChatRequestError>("the schema cannot be enforced: {}. Simplify it.", gist_of(error.what()));
     }
   }
 
@@ -199,13 +194,13 @@ void check_form_size(size_t bytes) {
 }
 
 std::optional<std::string> objection_to(const Json& schema) {
-  last_warning.clear();
+  const CaughtWarnings warnings;
   try {
     xgrammar::Grammar::FromJSONSchema(format_json(schema));
   } catch (const std::exception& error) {
-    last_warning = error.what();
+    return gist_of(error.what());
   }
-  return last_warning.empty() ? std::nullopt : std::optional(last_warning.substr(0, message_limit_bytes));
+  return warnings.text().empty() ? std::nullopt : std::optional(gist_of(warnings.text()));
 }
 
 }  // namespace sluice

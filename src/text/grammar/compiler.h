@@ -1,4 +1,4 @@
-// Compiles forms into grammars with xgrammar, whose headers only this file's source includes.
+// Compiles forms into grammars with xgrammar.
 #pragma once
 
 #include <cstdint>
