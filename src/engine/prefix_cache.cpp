@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "backend/operations.h"
+#include "base/error.h"
+#include "base/log.h"
 
 namespace sluice {
 
@@ -102,7 +104,11 @@ void PrefixCache::save_next() {
   const int32_t page = unsaved_[next_unsaved_++];
   is_listed_[page] = false;
   const SequenceCache::Page& entry = cache_.page(page);
-  store_->save(entry.parent, entry.tokens, [&](std::span<std::byte> out) { stepper_.read_page(page, out); });
+  try {
+    store_->save(entry.parent, entry.tokens, [&](std::span<std::byte> out) { stepper_.read_page(page, out); });
+  } catch (const Error& error) {
+    note("a page of the prefix cache is not saved: {}", error.what());  // no request is at fault
+  }
 }
 
 void PrefixCache::save_ready() {
