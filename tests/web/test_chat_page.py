@@ -1,12 +1,13 @@
 """The Chat page, against the scripted model."""
 
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
 from server.scripts import script, thinking
-from web.driving import answers, await_end, begin, box, button, can_stream, chat, styles
+from web.driving import answers, await_end, begin, box, button, can, can_stream, chat, journal, styles, turn
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +31,40 @@ def test_answer_is_markdown_with_highlighted_code_that_can_be_copied(page, conte
     expect(button(answer, "Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == code
     expect(answer.locator(".figures")).to_have_text(re.compile(r"[\d.]+\stokens/s · \d+\stokens · first\sin"))
+
+
+@pytest.mark.parametrize(
+    ("lead", "margin", "fence"),
+    [
+        ("", "", "```"),
+        ("Like so:\n", "", "```"),
+        ("Like so:\n\n", "", "~~~"),
+        ("1. Like so:\n   ", "   ", "```"),
+        ("- a\n  - b\n\n    ", "    ", "````"),
+        ("- ", "  ", "```"),
+        ("> Like so:\n> ", "> ", "```"),
+    ],
+)
+def test_fenced_block_is_code_wherever_it_is_cut(page, lead, margin, fence):
+    block = f"{fence}python\n__a__ = 1\n- b\n\n    # c\n{fence}"
+    cuts = [block[:end] for end in range(len(fence), len(block) + 1)]
+    messages = [{"role": "assistant", "content": lead + cut.replace("\n", "\n" + margin)} for cut in cuts]
+    record = json.dumps({"version": 1, "revision": "", "updated": 1, "messages": messages})
+    page.evaluate("(record) => localStorage.setItem('sluice.conversation.cuts', record)", record)
+    page.reload()
+    expect(answers(page)).to_have_count(len(cuts))
+    shown = answers(page).evaluate_all(
+        "(all) => all.map((each) => [...each.querySelectorAll('pre')].map((code) => code.textContent.trimEnd()))"
+    )
+    assert shown == [[cut.partition("\n")[2].removesuffix(fence).rstrip()] for cut in cuts]
+
+
+def test_open_fence_is_code_while_it_streams_and_after_stop(page):
+    begin(page, script("```python\n" + "x = 1; " * 300, delay_ms=30))
+    expect(answers(page).locator("pre")).to_contain_text("x = 1; x")
+    button(page, "Stop").click()
+    expect(await_end(page)).to_contain_text("Stopped")
+    expect(answers(page).locator("pre")).to_contain_text("x = 1; x")
 
 
 def test_text_never_becomes_markup_and_loads_nothing(page, scripted):
@@ -94,9 +129,41 @@ def test_edit_and_regenerate_replace_what_follows(page, scripted):
     button(page, "Edit").first.click()
     page.get_by_label("Edit your message").fill(script("Three."))
     page.keyboard.press("Enter")
+    button(page, "Delete and resend").click()
     expect(await_end(page)).to_contain_text("Three.")
     expect(page.get_by_role("article")).to_have_count(2)
     assert "One." not in scripted.last_prompt()
+
+
+def test_later_turns_are_deleted_only_with_consent(page):
+    said = ["One.", "Two.", "Three."]
+    for text in said:
+        chat(page, text)
+    button(page, "Regenerate").first.click()
+    button(page.get_by_role("dialog", name="Delete 2 later turns?"), "Cancel").click()
+    button(page, "Edit").nth(1).click()
+    page.get_by_label("Edit your message").fill("Draft")
+    page.keyboard.press("Enter")
+    button(page.get_by_role("dialog", name="Delete 1 later turn?"), "Cancel").click()
+    expect(page.get_by_label("Edit your message")).to_have_value("Draft")
+    page.reload()
+    expect(answers(page)).to_contain_text(said)
+    button(page, "Regenerate").first.click()
+    button(page, "Delete and regenerate").click()
+    expect(await_end(page)).to_contain_text("One.")
+    expect(page.get_by_role("article")).to_have_count(2)
+
+
+def test_side_panel_names_what_its_phases_cover_and_shows_no_progress_while_offline(page):
+    panel = page.get_by_role("complementary")
+    running = journal(running=[turn(1, id=1, prefilled_tokens=1200)])
+    can(page, "/profile", running)
+    expect(panel.get_by_role("heading")).to_have_text(["In progress", "Whole turn: prefill and decode"])
+    can(page, "/profile", None)
+    expect(panel.get_by_role("heading").first).to_have_text("Last snapshot")
+    expect(panel.locator(".dot")).to_have_count(0)
+    can(page, "/profile", running)
+    expect(panel.get_by_role("heading").first).to_have_text("In progress")
 
 
 def test_sampling_settings_are_kept_and_sent(page):

@@ -9,11 +9,32 @@ const plainRenderer = new marked.Renderer();
 // Only `false` would fall back to marked's own rule.
 const matchNothing = () => undefined as never;
 
+type Tokenizer = marked.Tokenizer & marked.TokenizerThis;
+const plainTokenizer = marked.Tokenizer.prototype;
+const fenceAtStart = /^ {0,3}(```|~~~)/;
+const fenceOnAnyLine = new RegExp(fenceAtStart, "m");
+
+// marked sees an open fence only if a newline ends the text, and it trims that newline from a list's item.
+function fences(this: Tokenizer, source: string): marked.Tokens.Code {
+  return fenceAtStart.test(source) ? plainTokenizer.fences.call(this, endLine(source)) : matchNothing();
+}
+
+// marked would take a line of dashes in code for the underline of a heading that began above the fence.
+function lheading(this: Tokenizer, source: string): marked.Tokens.Heading {
+  const [above = ""] = source.split("\n\n", 1);
+  const fenceAt = above.search(fenceOnAnyLine);
+  return plainTokenizer.lheading.call(this, fenceAt < 0 ? above : above.slice(0, fenceAt));
+}
+
+function endLine(text: string): string {
+  return text.endsWith("\n") ? text : `${text}\n`;
+}
+
 marked.use({
   breaks: true,
   headerIds: false,
   mangle: false,
-  tokenizer: { html: matchNothing, tag: matchNothing },
+  tokenizer: { html: matchNothing, tag: matchNothing, fences, lheading },
   renderer: {
     image: (href, _title, text) => plainRenderer.link(href, null, text || "Image"),
     checkbox: (checked) => (checked ? "☑ " : "☐ "),
@@ -53,7 +74,7 @@ export class Markdown {
     }
     this.text = text;
     try {
-      this.update(marked.lexer(text.replace(fencedCode, (code) => code.replaceAll("\t", disguisedTab))));
+      this.update(marked.lexer(endLine(text).replace(fencedCode, (code) => code.replaceAll("\t", disguisedTab))));
     } catch {
       // Thousands of nested quotes overflow the lexer's stack.
       this.element.replaceChildren(h("p", "plain", text));

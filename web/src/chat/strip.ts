@@ -21,7 +21,15 @@ function facts(turn: Profile): HTMLElement {
   return h("dl", "amounts", ...rows.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
 }
 
-function content({ running, turns, advice }: Journal): Child[] {
+// While polls fail, nobody knows whether a turn that was running still is.
+function heading(wasRunning: boolean, isStale: boolean): HTMLElement {
+  if (isStale) {
+    return h("h2", {}, "Last snapshot");
+  }
+  return wasRunning ? h("h2", {}, h("i", "dot"), "In progress") : h("h2", {}, "Last turn");
+}
+
+function content({ running, turns, advice }: Journal, isStale: boolean): Child[] {
   const live = running.at(-1);
   const turn = live ?? turns.at(-1);
   if (!turn) {
@@ -30,9 +38,10 @@ function content({ running, turns, advice }: Journal): Child[] {
   const isPrefill = live?.completion_tokens === 0;
   const detail = isPrefill ? runningText(live) : `${tokenFlow(turn)} tokens`;
   return [
-    h("h2", {}, live && h("i", "dot"), live ? "In progress" : "Last turn"),
+    heading(Boolean(live), isStale),
     h("dl", {}, tile("Decode", `${figure(decodeSpeed(turn))} tokens/s`, detail)),
-    shareBar("Phases", partsOf(turn), duration),
+    h("h3", {}, "Whole turn: prefill and decode"),
+    shareBar("Whole turn", partsOf(turn), duration),
     amounts(partsOf(turn), duration),
     facts(turn),
     advice && h("p", "tip", h("b", {}, "Memory"), advice.text),
@@ -52,11 +61,13 @@ export class Strip {
   private readonly wide = matchMedia("(min-width: 1180px)");
   private readonly poller: Poller<Journal>;
   private active = false;
+  private journal?: Journal;
+  private isStale = false;
 
   constructor(connection: Connection) {
     this.poller = new Poller(connection, "/profile", pollIntervalMs, {
-      show: (journal) => fill(this.body, ...content(journal)),
-      report: (failure) => setText(this.trouble, failure ?? ""),
+      show: (journal) => this.show(journal, false),
+      report: (failure) => this.report(failure),
     });
     this.wide.addEventListener("change", () => this.setActive(this.active));
   }
@@ -69,5 +80,18 @@ export class Strip {
 
   refresh(): void {
     this.poller.refresh();
+  }
+
+  private show(journal: Journal, isStale: boolean): void {
+    fill(this.body, ...content(journal, isStale));
+    this.journal = journal;
+    this.isStale = isStale;
+  }
+
+  private report(failure?: string): void {
+    setText(this.trouble, failure ?? "");
+    if (this.journal && this.isStale !== Boolean(failure)) {
+      this.show(this.journal, Boolean(failure));
+    }
   }
 }

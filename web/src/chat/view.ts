@@ -1,7 +1,8 @@
 // The Chat page: joins the conversations, their answers under way, and the parts that show them.
 import type { Connection } from "../base/connection";
-import { iconButton } from "../base/controls";
+import { iconButton, openDialog } from "../base/controls";
 import { h, setText } from "../base/dom";
+import { counted } from "../base/format";
 import type { View } from "../shell/view";
 import { Answer } from "./answer";
 import { Composer } from "./composer";
@@ -49,8 +50,8 @@ export class ChatView implements View {
   constructor(private readonly connection: Connection) {
     this.strip = new Strip(connection);
     this.thread = new Thread(welcome(connection, (text) => void this.send(text)), {
-      resend: (index, text) => void this.resend(index, text),
-      regenerate: (index) => void this.ask(this.current.messages.slice(0, index)),
+      resend: (index, text) => this.rewrite(index, "Delete and resend", () => void this.resend(index, text)),
+      regenerate: (index) => this.rewrite(index, "Delete and regenerate", () => void this.regenerate(index)),
     });
     const dock = h("div", "dock", this.warning, this.failure, this.composer.element, this.speech);
     const head = h("header", "chat-head", this.listSwitch, this.title);
@@ -102,6 +103,21 @@ export class ChatView implements View {
     if (!(await this.ask([...this.current.messages, { role: "user", content }]))) {
       this.composer.restore(content);
     }
+  }
+
+  // Rewriting the turn of message `index` deletes the turns after it, so the user is asked if there are any.
+  private rewrite(index: number, action: string, proceed: () => void): void {
+    const later = this.current.messages.slice(index + 1).filter((message) => message.role === "user");
+    if (later.length === 0) {
+      proceed();
+    } else {
+      const warning = h("p", {}, "The conversation goes on from here instead. This cannot be undone.");
+      openDialog(`Delete ${counted(later.length, "later turn")}?`, action, proceed, warning);
+    }
+  }
+
+  private async regenerate(index: number): Promise<void> {
+    await this.ask(this.current.messages.slice(0, index));
   }
 
   private async resend(index: number, content: string): Promise<void> {
