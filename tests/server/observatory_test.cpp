@@ -104,7 +104,7 @@ class AdviceTest : public ::testing::Test {
       }
       steps.push_back(std::make_shared<DecodeStep>(step));
     }
-    return advise(catalogue, steps, {gib + room_bytes, gib + 100 * mib, room_bytes}, disk_bytes_per_s);
+    return advise(catalogue, steps, {gib + room_bytes, gib + 100 * mib, room_bytes}, {disk_bytes_per_s});
   }
 
   StoredMatrix matrix{{TensorType::f32, 1024, 1024}};

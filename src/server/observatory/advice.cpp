@@ -113,7 +113,7 @@ Json Advice::to_json() const {
 }
 
 Advice advise(const ExpertCatalogue& catalogue, const DecodeSteps& steps, const Division& division,
-              double disk_bytes_per_s) {
+              const Yardsticks& yardsticks) {
   const CacheBounds cache = ExpertSlots::bounds(catalogue);
   const std::vector<uint64_t> budgets = budgets_to_show(division, cache);
   const size_t present = std::ranges::find(budgets, division.budget_bytes) - budgets.begin();
@@ -125,7 +125,7 @@ Advice advise(const ExpertCatalogue& catalogue, const DecodeSteps& steps, const 
   for (const std::vector<StoredExpert>& layer : catalogue) {
     layers.push_back({static_cast<int>(layer.size()), room_for(layer.front())});
   }
-  const std::vector<CurvePoint> curve = forecast_curve(layers, steps, disk_bytes_per_s, capacities, present);
+  const std::vector<CurvePoint> curve = forecast_curve(layers, steps, yardsticks, capacities, present);
 
   Advice advice{division.budget_bytes, count_tokens(steps)};
   for (size_t i = 0; i < budgets.size(); ++i) {

@@ -37,7 +37,7 @@ struct Advice {
 };
 
 Advice advise(const ExpertCatalogue& catalogue, const DecodeSteps& steps, const Division& division,
-              double disk_bytes_per_s);
+              const Yardsticks& yardsticks);
 // For experts that all lie on a GPU.
 Advice advise_placed(const DecodeSteps& steps, uint64_t budget_bytes);
 

@@ -2,8 +2,15 @@
 
 #include "base/error.h"
 #include "experts/disk_speed.h"
+#include "model/model.h"
 
 namespace sluice::server {
+
+Advisor::Advisor(const Model& model, const ExpertStore* store)
+    : catalogue_(model.experts),
+      store_(store),
+      heads_per_token_(static_cast<double>(model.size().expert_bytes_per_token) /
+                       model.weights[model.head.matrix.index].stored.shape.bytes()) {}
 
 void Advisor::see(int layer, std::span<const int32_t> experts) {
   if (layer == 0) {
@@ -70,7 +77,7 @@ std::optional<Advice> Advisor::advice(bool is_busy) {
   try {
     const double bytes_per_s = disk_bytes_per_s(steps, division);
     const double start_s = now_s();
-    advice_ = advise(catalogue_, steps, division, bytes_per_s);
+    advice_ = advise(catalogue_, steps, division, {bytes_per_s, heads_per_token_});
     rested_at_s_ = start_s + 100 * (now_s() - start_s);
   } catch (const Error&) {
     advice_.reset();  // the model's file has gone from its path; the profile is worth having without advice

@@ -36,7 +36,7 @@ ExpertWatch::ExpertWatch(Engine& engine)
       experts_(engine.model().size().experts),
       decode_scratch_bytes_(decode_scratch_bytes(engine)),
       map_(layer_shapes(engine.model())),
-      advisor_(engine.model().experts, store_),
+      advisor_(engine.model(), store_),
       memory_(engine.memory_use()) {
   if (store_ != nullptr) {
     counts_.push_back(store_->counts());

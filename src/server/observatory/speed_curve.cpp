@@ -25,9 +25,26 @@ struct Costs {
 
 double compute_s(const StepReport& step) { return step.end_s - step.start_s - step.phases[Phase::expert_wait]; }
 
-// Reading takes processor time too, and experts that arrive one by one are computed less efficiently. This is the slope
-// of compute against bytes read, from one step to the next of the same size, so that a growing context plays no part.
-double compute_s_per_byte(const DecodeSteps& steps) {
+// The output head runs while the disk is idle, so it shows how fast weights are multiplied when nothing is being read.
+// 0 where no step had a single token.
+double undisturbed_expert_share(const DecodeSteps& steps, double heads_per_token) {
+  std::vector<double> head_s;
+  double expert_s = 0;
+  for (const auto& step : steps) {
+    if (step->report.decode_tokens == 1) {
+      head_s.push_back(step->report.phases[Phase::lm_head]);
+      expert_s += step->report.phases[Phase::expert_matmul];
+    }
+  }
+  std::ranges::sort(head_s);
+  // One of the quicker ones, since the phase also holds sampling.
+  return expert_s > 0 ? head_s[head_s.size() / 4] * heads_per_token * head_s.size() / expert_s : 0;
+}
+
+// Reading takes processor time too, and experts that arrive one by one are computed less efficiently. One measure of
+// that is the slope of compute against bytes read, from one step to the next of the same size. It comes out too low
+// where all steps read about as much, so the head's pace is the other.
+double compute_s_per_byte(const DecodeSteps& steps, double heads_per_token) {
   double products = 0;
   double squares = 0;
   double expert_s = 0;
@@ -43,8 +60,13 @@ double compute_s_per_byte(const DecodeSteps& steps) {
       bytes += step.experts.disk_bytes;
     }
   }
+  if (squares == 0 || bytes == 0) {
+    return 0;
+  }
+  const double share = undisturbed_expert_share(steps, heads_per_token);
+  const double by_head = share > 0 ? (1 - share) * expert_s / bytes : 0;
   // Noise must not explain away more than half of the experts' time.
-  return squares > 0 && bytes > 0 ? std::clamp(products / squares, 0.0, 0.5 * expert_s / bytes) : 0;
+  return std::clamp(std::max(products / squares, by_head), 0.0, 0.5 * expert_s / bytes);
 }
 
 // Times a step as StreamedExperts runs it. A layer computes the experts that it has while the others are read, and once
@@ -128,13 +150,13 @@ double anchored(double value, double present, double measured, double limit) {
 }  // namespace
 
 std::vector<CurvePoint> forecast_curve(std::span<const ReplayedLayer> layers, const DecodeSteps& steps,
-                                       double disk_bytes_per_s, std::span<const uint64_t> capacities_bytes,
+                                       const Yardsticks& yardsticks, std::span<const uint64_t> capacities_bytes,
                                        size_t present) {
   uint64_t all_bytes = 0;
   for (const ReplayedLayer& layer : layers) {
     all_bytes += layer.experts * layer.expert_bytes;
   }
-  const Costs costs{disk_bytes_per_s, compute_s_per_byte(steps)};
+  const Costs costs{yardsticks.disk_bytes_per_s, compute_s_per_byte(steps, yardsticks.heads_per_token)};
   const std::vector<Totals> replayed = replay(layers, steps, costs, capacities_bytes);
   const Totals& now = replayed[present];
 
