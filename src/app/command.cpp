@@ -52,11 +52,35 @@ CLI::Option* add_number(CLI::App& app, const std::string& name, std::optional<T>
   return add_text(app, name, help, store)->type_name(std::is_integral_v<T> ? "N" : "X");
 }
 
+// Many users come from llama.cpp, with its flags.
+std::string hint_for(const CLI::App& command, const std::string& stray) {
+  constexpr std::pair<std::string_view, const char*> counterparts[] = {{"-c", "--context"},
+                                                                       {"--ctx-size", "--context"},
+                                                                       {"-t", "--threads"},
+                                                                       {"-ngl", "--device"},
+                                                                       {"--n-gpu-layers", "--device"},
+                                                                       {"-np", "--parallel"},
+                                                                       {"-ub", "--chunk"},
+                                                                       {"-m", "MODEL"},
+                                                                       {"--model", "MODEL"},
+                                                                       {"-hf", "MODEL"},
+                                                                       {"--temp", "--temperature"},
+                                                                       {"-n", "--max-tokens"}};
+  for (const auto& [theirs, ours] : counterparts) {
+    if (stray == theirs && command.get_option_no_throw(ours) != nullptr) {
+      return fmt::format("Its counterpart here is {}. ", ours);
+    }
+  }
+  return command.get_option_no_throw("PROMPT") != nullptr ? "Put a prompt in quotes. " : "";
+}
+
 int report_wrong_usage(const Program& program, const CLI::ParseError& error, int argc, char** argv) {
   const std::vector<CLI::App*> chosen = program.get_subcommands();
   if (!chosen.empty() && !chosen.front()->remaining().empty()) {
-    note("{} does not take '{}'. Put a prompt in quotes, and see `sluice {} --help` for the flags.",
-         chosen.front()->get_name(), chosen.front()->remaining().front(), chosen.front()->get_name());
+    const CLI::App& command = *chosen.front();
+    const std::string stray = command.remaining().front();
+    note("{} does not take '{}'. {}See `sluice {} --help` for the flags.", command.get_name(), stray,
+         hint_for(command, stray), command.get_name());
   } else if (!chosen.empty()) {
     note("{}. See `sluice {} --help`.", error.what(), chosen.front()->get_name());
   } else if (argc > 1) {

@@ -91,6 +91,7 @@ void plan(const LoadFlags& flags) {
   print_row("dense", fmt::format("{}, always in memory", format_size(size.dense_bytes)));
   if (outlook) {
     print_outlook(model, plan, *outlook);
+    print_row("serve", "has less for experts and context than this plan for `run`, as it keeps some for its clients");
   } else {
     print_row("refused", plan.refusal);
   }

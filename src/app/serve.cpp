@@ -112,6 +112,7 @@ void serve(const Flags& flags) {
                                .architecture = model.architecture,
                                .device = engine.backend().description(),
                                .context = engine.plan().context,
+                               .has_whole_context = engine.plan().context == model.context,
                                .vocabulary = model.vocabulary,
                                .loaded_at = std::time(nullptr),
                                .sampling = SamplingOptions::of_model(checkpoint.config())};

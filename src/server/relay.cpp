@@ -113,7 +113,13 @@ void Relay::fail(const ApiError& error) {
   if (!has_begun_) {
     throw error;
   }
-  write(options_.streams ? writer_.failure(error, reply_) : format_json(error.to_json(protocol_of(exchange_.path()))));
+  if (options_.streams) {
+    write(writer_.failure(error, reply_));
+    return;
+  }
+  // Under status 200 a client would take the error for an empty answer, so the reply is then broken off.
+  write(format_json(error.to_json(protocol_of(exchange_.path()))));
+  throw error;
 }
 
 bool Relay::write(std::string_view bytes) {

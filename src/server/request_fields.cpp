@@ -22,12 +22,13 @@ std::optional<int> read_clamped(const Field& field, int least) {
                : std::nullopt;
 }
 
-// Any 64 bits, signed or not.
+// Any 64 bits, signed or not. To llama.cpp's clients, -1 is a random one.
 std::optional<uint64_t> read_seed(const Field& seed) {
   if (seed && seed.json().is_number_unsigned()) {
     return seed.json().get<uint64_t>();
   }
-  return seed.integer(std::numeric_limits<int64_t>::min(), largest_integer);
+  const std::optional<int64_t> value = seed.integer(std::numeric_limits<int64_t>::min(), largest_integer);
+  return value == -1 ? std::nullopt : value;
 }
 
 std::vector<std::pair<int32_t, float>> read_logit_bias(const Field& field, int vocabulary) {
@@ -54,7 +55,8 @@ SamplingWishes read_sampling(const Field& body, int vocabulary) {
   // vLLM's clients send -1 for no limit.
   const std::optional<int> top_k = read_clamped(body["top_k"], -1);
   return {.logit_bias = read_logit_bias(body["logit_bias"], vocabulary),
-          .repetition_penalty = read_float(body["repetition_penalty"], 0.01, 100),
+          .repetition_penalty =
+              read_float(body[body["repetition_penalty"] ? "repetition_penalty" : "repeat_penalty"], 0.01, 100),
           .frequency_penalty = read_float(body["frequency_penalty"], -2, 2),
           .presence_penalty = read_float(body["presence_penalty"], -2, 2),
           .temperature = read_float(body["temperature"], 0, 100),
@@ -81,7 +83,10 @@ std::vector<std::string> read_stop_strings(const Field& stop) {
   return strings;
 }
 
-std::optional<int> read_max_tokens(const Field& limit, int least) { return read_clamped(limit, least); }
+std::optional<int> read_max_tokens(const Field& limit, int least) {
+  // llama.cpp's clients send -1 for no limit.
+  return limit && limit.json() == -1 ? std::numeric_limits<int>::max() : read_clamped(limit, least);
+}
 
 void read_reasoning_effort(const Field& effort, Chat& chat) {
   const std::optional<std::string> level = effort.text();

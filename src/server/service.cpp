@@ -26,8 +26,9 @@ void check_prompt(std::span<const Token> prompt, const ModelCard& card) {
   if (std::ssize(prompt) >= card.context) {
     throw ApiError(Fault::prompt_too_long,
                    fmt::format("prompt is too long: {} tokens > {} maximum. This model's maximum context length is {} "
-                               "tokens. Shorten the prompt, or give the server more --context or --memory.",
-                               prompt.size(), card.context - 1, card.context));
+                               "tokens. Shorten the prompt{}.",
+                               prompt.size(), card.context - 1, card.context,
+                               card.has_whole_context ? "" : ", or give the server more --context or --memory"));
   }
   if (prompt.empty()) {
     refuse("the prompt is empty. Give it some text.");

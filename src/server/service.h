@@ -22,6 +22,7 @@ struct ModelCard {
   std::string architecture;
   std::string device;
   int context = 0;
+  bool has_whole_context = false;  // all that the model was trained for
   int vocabulary = 0;
   int64_t loaded_at = 0;  // Unix time
   SamplingOptions sampling;

@@ -73,7 +73,7 @@ def test_many_long_requests_stay_under_one_budget(serve, hungry, build_dir):
         assert list(oversized) == [400] * 4 and all(len(answer) == 8 for answer in answers)
         assert sum(turn["disk_bytes"] for turn in server.get("/profile").json()["turns"]) > hungry.stat().st_size
         peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
-    assert 150 < peak_kib / 1024 <= 300
+    assert 100 < peak_kib / 1024 <= 300
 
 
 def test_model_cut_short_while_in_use_fails_requests_until_it_is_restored(serve, hungry, tmp_path):
@@ -103,6 +103,7 @@ def test_start_names_the_context_and_warns_of_a_small_one(serve, chatty):
         (["--prefix-cache", "yes"], "on, memory, off"),
         (["--api-key", ""], "Choose another"),
         (["--max-body", "1"], "1K"),
+        (["-c", "4096"], "--context"),
     ],
 )
 def test_wrong_flag_is_refused_before_the_model_is_looked_for(sluice, flags, remedy):

@@ -175,7 +175,7 @@ def test_a_follow_up_starts_with_the_earlier_prompt_and_an_answer_that_reads_the
 
 def test_tool_choice_leaves_the_prompt_alone(codec, templates):
     chat = {"messages": [QUESTION], "tools": [WRITE]}
-    choices = ("auto", "none", "required", "write")
+    choices = ("auto", "required", "write")
     assert len({codec(templates["Qwen3-Coder"], chat | {"tool_choice": each})["prompt"] for each in choices}) == 1
 
 

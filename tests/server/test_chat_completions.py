@@ -431,3 +431,35 @@ def test_no_value_in_any_place_is_the_servers_fault(scripted):
     for changed in filter(None, spoilt(body)):
         reply = scripted.post(PATH, changed)
         assert reply.status in (200, 400), (changed, reply.text)
+
+
+def test_fields_of_llama_cpps_clients_mean_what_they_do_there(scripted, tiny):
+    def answer(server, messages, **fields):
+        return server.post("/v1/chat/completions", {"messages": messages, **fields}).json()["choices"][0]["message"][
+            "content"
+        ]
+
+    assert answer(scripted, asking("abcdef"), n_predict=3) == "abc"
+    assert answer(scripted, asking("abcdef"), max_tokens=-1) == "abcdef"
+    hello = [{"role": "user", "content": "Hello"}]
+    assert len({answer(tiny, hello, seed=-1, temperature=5, max_tokens=20) for _ in range(3)}) > 1
+    plain, theirs, ours = (
+        answer(tiny, hello, temperature=0, max_tokens=60, **{name: 5})
+        for name in ("x", "repeat_penalty", "repetition_penalty")
+    )
+    assert plain != theirs == ours
+
+
+def test_schema_that_is_not_where_it_belongs_is_refused(scripted):
+    form = {"type": "json_schema", "json_schema": {"type": "object", "required": ["a"]}}
+    refused = scripted.post("/v1/chat/completions", {"messages": asking(), "response_format": form})
+    assert (refused.status, refused.json()["error"]["param"]) == (400, "response_format.json_schema.schema")
+
+
+def test_tools_that_may_not_be_called_are_shown_only_once_they_have_been_used(scripted):
+    used = [{"role": "user", "content": "Hi"}, {"role": "tool", "tool_call_id": "a", "content": "Sunny"}]
+    for history in ([], used):
+        scripted.post(
+            "/v1/chat/completions", {"messages": history + asking(), "tools": [WEATHER], "tool_choice": "none"}
+        )
+        assert (WEATHER["function"]["name"] in scripted.last_prompt()) == bool(history)

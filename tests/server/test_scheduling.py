@@ -149,3 +149,12 @@ def test_answer_ends_where_its_reply_could_hold_no_more_log_probabilities(own_sc
     }
     refused = server.post("/v1/completions", request | {"prompt": "y" * 300, "echo": True})
     assert refused.status == 400 and "--max-body" in refused.text
+
+
+def test_failure_after_a_keep_alive_is_no_empty_answer_to_real_clients(own_scripted):
+    server = own_scripted("--keep-alive", 0.01)
+    request = {"model": "any", "messages": asking("long", delay_ms=200, fail_at=2), "max_tokens": 9}
+    with pytest.raises(openai.APIError):
+        server.openai().chat.completions.create(**request)
+    with pytest.raises(anthropic.APIError):
+        server.anthropic().messages.create(**request)

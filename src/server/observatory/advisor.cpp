@@ -2,15 +2,8 @@
 
 #include "base/error.h"
 #include "experts/disk_speed.h"
-#include "model/model.h"
 
 namespace sluice::server {
-
-Advisor::Advisor(const Model& model, const ExpertStore* store)
-    : catalogue_(model.experts),
-      store_(store),
-      heads_per_token_(static_cast<double>(model.size().expert_bytes_per_token) /
-                       model.weights[model.head.matrix.index].stored.shape.bytes()) {}
 
 void Advisor::see(int layer, std::span<const int32_t> experts) {
   if (layer == 0) {

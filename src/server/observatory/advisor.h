@@ -7,10 +7,6 @@
 
 #include "server/observatory/advice.h"
 
-namespace sluice {
-struct Model;
-}
-
 namespace sluice::server {
 
 class Advisor {
@@ -20,7 +16,8 @@ class Advisor {
   static constexpr size_t kept_uses = 1 << 20;  // of experts by tokens; large batches reach this first
 
   // `store` is null where the experts lie on a GPU. Both must outlive the advisor.
-  Advisor(const Model& model, const ExpertStore* store);
+  Advisor(const ExpertCatalogue& catalogue, const ExpertStore* store, double heads_per_token = 0)
+      : catalogue_(catalogue), store_(store), heads_per_token_(heads_per_token) {}
 
   // On the engine's thread: each layer's routing, and then the step that it belonged to.
   void see(int layer, std::span<const int32_t> experts);
@@ -35,7 +32,7 @@ class Advisor {
 
   const ExpertCatalogue& catalogue_;
   const ExpertStore* store_;
-  double heads_per_token_;
+  double heads_per_token_;  // see Yardsticks
   DecodeStep under_way_;
 
   std::mutex steps_mutex_;  // held only to copy

@@ -22,6 +22,11 @@ std::vector<LayerShape> layer_shapes(const Model& model) {
   return shapes;
 }
 
+double heads_per_token(const Model& model) {
+  const uint64_t head_bytes = model.weights[model.head.matrix.index].stored.shape.bytes();
+  return static_cast<double>(model.size().expert_bytes_per_token) / head_bytes;
+}
+
 uint64_t decode_scratch_bytes(const Engine& engine) {
   const Capacity capacity = engine.capacity();
   return Executor::scratch_bytes(engine.model(), engine.backend(),
@@ -36,7 +41,7 @@ ExpertWatch::ExpertWatch(Engine& engine)
       experts_(engine.model().size().experts),
       decode_scratch_bytes_(decode_scratch_bytes(engine)),
       map_(layer_shapes(engine.model())),
-      advisor_(engine.model(), store_),
+      advisor_(engine.model().experts, store_, heads_per_token(engine.model())),
       memory_(engine.memory_use()) {
   if (store_ != nullptr) {
     counts_.push_back(store_->counts());

@@ -143,7 +143,9 @@ Translation translate(const Field& body, const Service& service) {
   refuse_what_is_not_text(body);
   Request request = read_choice_options(body, service.card());
   request.input = read_openai_chat(body);
-  request.max_tokens = read_max_tokens(body[body["max_completion_tokens"] ? "max_completion_tokens" : "max_tokens"]);
+  if (const Field limit = body[body["max_completion_tokens"] ? "max_completion_tokens" : "max_tokens"]) {
+    request.max_tokens = read_max_tokens(limit);
+  }
   request.alternatives = read_alternatives(body);
   auto writer = std::make_unique<ChatWriter>(body, request, service);
   return {std::move(request), std::move(writer)};

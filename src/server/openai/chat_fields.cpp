@@ -215,6 +215,9 @@ std::optional<Json> read_response_format(const Field& format) {
   }
   // llama.cpp's clients put a schema beside the type "json_object".
   const Field schema = type == "json_schema" ? format["json_schema"].required()["schema"] : format["schema"];
+  if (type == "json_schema" && !schema) {
+    schema.refuse(R"(is missing. Put the schema there, or use the type "json_object" for any object.)");
+  }
   return schema ? schema.object() : Json{{"type", "object"}};
 }
 

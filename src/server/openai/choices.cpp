@@ -44,6 +44,7 @@ Request read_choice_options(const Field& body, const ModelCard& card) {
   refuse_foreign_constraints(body);
   return {.answers = static_cast<int>(body["n"].integer(1, choice_limit).value_or(1)),
           .sampling = read_sampling(body, card.vocabulary),
+          .max_tokens = read_max_tokens(body["n_predict"]),  // llama.cpp's name, which OpenAI's overrule
           .stop_strings = read_stop_strings(body["stop"]),
           .streams = body["stream"].flag().value_or(false)};
 }

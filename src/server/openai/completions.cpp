@@ -170,7 +170,7 @@ Translation translate(const Field& body, const Service& service) {
     body["n"].refuse(fmt::format("times the number of prompts may be {} at most.", choice_limit));
   }
   request.input = std::move(completion);
-  request.max_tokens = read_max_tokens(body["max_tokens"], 0).value_or(default_max_tokens);
+  request.max_tokens = read_max_tokens(body["max_tokens"], 0).value_or(request.max_tokens.value_or(default_max_tokens));
   if (const std::optional<int64_t> count = body["logprobs"].integer(0, alternative_limit)) {
     request.alternatives = static_cast<int>(*count);
   }

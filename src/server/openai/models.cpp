@@ -1,4 +1,6 @@
 // GET /v1/models and /v1/models/{id}.
+#include <fmt/chrono.h>
+
 #include "server/responses/codex_catalog.h"
 #include "server/routes.h"
 #include "server/service.h"
@@ -11,6 +13,10 @@ Json model_json(const ModelCard& card) {
           {"object", "model"},
           {"created", card.loaded_at},
           {"owned_by", "sluice"},
+          // Anthropic's clients read these three from the same list.
+          {"type", "model"},
+          {"display_name", card.name},
+          {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(card.loaded_at))},
           {"context_length", card.context},
           {"architecture", card.architecture},
           {"device", card.device}};

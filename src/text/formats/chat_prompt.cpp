@@ -37,7 +37,12 @@ Json variables_for(const Chat& chat) {
 
 Prompt render(const Chat& chat, const Json& messages, const ChatTemplate& chat_template, Habits habits,
               const Tokenizer& tokenizer) {
-  const Json tools = plain_tools(chat.tools);
+  // A model that is shown tools which it may not call writes calls in disguise. They stay once it has used them, since
+  // the long prefix of an agent's conversation holds them.
+  const bool hides_tools =
+      chat.tool_choice == ToolChoice::none &&
+      std::ranges::none_of(chat.messages, [](const Json& message) { return message.value("role", Json()) == "tool"; });
+  const Json tools = hides_tools ? Json::array() : plain_tools(chat.tools);
   for (;; habits.shows_tools = false) {
     CallWriter writer(habits.calls != nullptr ? *habits.calls : generic_call_format());
     Json request = fit_to_template(messages, tools, habits, writer);
