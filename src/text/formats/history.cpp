@@ -44,7 +44,7 @@ std::string plain_content(const Json& content) {
 
 // Templates take arguments apart, so those that a model once got wrong are wrapped in an object.
 std::string plain_arguments(const Json& arguments) {
-  if (arguments.is_null() || arguments == "") {
+  if (arguments.is_null() || (arguments.is_string() && arguments.get_ref<const std::string&>().empty())) {
     return "{}";
   }
   try {

@@ -18,7 +18,7 @@ using form::text;
 bool is_strict(const Json& tool) { return tool["function"].value("strict", Json()) == true; }
 
 // Of the enforceable schema `root`.
-const Json& resolved(const Json& schema, const Json& root) {
+Json resolved(const Json& schema, const Json& root) {
   return schema.contains("$ref") ? *find_reference(schema["$ref"], root) : schema;
 }
 
