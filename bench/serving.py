@@ -57,6 +57,12 @@ def speed_row(part: str, tokens: int, speeds: Sequence[float], against: Sequence
     return row | ({"ratio": statistics.median(speeds) / statistics.median(against)} if against else {})
 
 
+def paired_ratio(speeds: Sequence[float], against: Sequence[float]) -> tuple[float, float]:
+    """The geometric mean, since noise alone would lift the mean of plain ratios above 1; and two standard errors."""
+    gains = [math.log(speed / other) for speed, other in zip(speeds, against, strict=True)]
+    return math.exp(statistics.mean(gains)), 2 * statistics.stdev(gains) / math.sqrt(len(gains))
+
+
 def decode_rate(answers: Sequence[Answer]) -> float:
     """Tokens/s of all streams together, from when the last has begun until the first ends. They need `logprobs`."""
     start_s, end_s = max(answer.first_token_s for answer in answers), min(answer.end_s for answer in answers)
@@ -163,6 +169,9 @@ def one_stream(equipment: Equipment) -> Result:
         speed_row("through the server", options.generate, served, against=direct),
     ]
     note = "The server has its profile and prefix cache on, and also picks, spells and sends each token."
+    if len(direct) > 1:
+        ratio, noise = paired_ratio(served, direct)
+        note += f" Turn by turn, the ratio is {ratio:.3f} ± {noise:.3f} (two standard errors)."
     return Result(f"{model.name}, all in memory, decoding from a depth of {len(prompt)} tokens.", rows, [note])
 
 
@@ -213,15 +222,13 @@ def profiling(equipment: Equipment) -> Result:
                     answer = answer_in_full(profiled if profiles else plain, model, prompt, options.generate + 1)
                 speeds[profiles].append(options.generate / (answer.end_s - answer.sent_s))
 
-    # Logarithms, since noise alone would lift the mean of plain ratios above 1.
-    gains = [math.log(on / off) for off, on in zip(speeds[False], speeds[True], strict=True)]
-    ratio, noise = math.exp(statistics.mean(gains)), 2 * statistics.stdev(gains) / math.sqrt(len(gains))
+    ratio, noise = paired_ratio(speeds[True], speeds[False])
     rows = [
         speed_row("`--no-profile`", options.generate, speeds[False]),
         speed_row("profiled and polled", options.generate, speeds[True]) | {"ratio": ratio, "noise": noise},
     ]
     notes = [
-        f"The ratio is the geometric mean of {len(gains)} alternating pairs: "
+        f"The ratio is the geometric mean of {len(speeds[True])} alternating pairs: "
         f"profiling cost {1 - ratio:.2%} ± {noise:.2%} (two standard errors).",
         phase_clock_note(model_fields(model)["block_count"], answer.decode_tokens_per_s),
     ]

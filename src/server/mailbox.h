@@ -24,7 +24,8 @@ class Mailbox {
   // Empties `events`.
   void post(std::vector<Event>& events);
   void fail(const std::string& failure);
-  // Waits until there is something, or the request is cancelled, or `until_s` has come.
+  // Waits until there is something, or the request is cancelled, or `until_s` has come. Quick tokens come a few at a
+  // time, since each wake of this thread and of its client takes a core from the model.
   Delivery collect(double until_s);
 
   void cancel();
@@ -34,6 +35,9 @@ class Mailbox {
   std::mutex mutex_;
   std::condition_variable news_;
   Delivery delivery_;
+  bool has_ending_ = false;
+  double rests_until_s_ = 0;
+  bool is_resting_ = false;
   std::atomic<bool> cancelled_ = false;
 };
 

@@ -76,15 +76,19 @@ class StepClock {
   StepClock(const StepReport& step, size_t layers, const Costs& costs) : costs_(costs) {
     const double reading_s =
         std::min(costs.compute_s_per_byte * step.experts.disk_bytes, step.phases[Phase::expert_matmul]);
+    usual_bytes_ = static_cast<double>(step.experts.disk_bytes) / layers;
     attention_s_ = step.phases[Phase::attention] / layers;
     expert_s_ = (step.phases[Phase::expert_matmul] - reading_s) / layers;
     seconds_ = compute_s(step) - reading_s;
   }
 
-  void add_layer(size_t needed, double missed_bytes) {
+  void add_layer(size_t needed, double misses, double expert_bytes) {
+    const double missed_bytes = misses * expert_bytes;
     const double read_s = missed_bytes / costs_.disk_bytes_per_s;
     const double left_s = read_s - std::min(guessed_share * read_s, guess_speed_share * idle_s_);
-    const double reading_s = costs_.compute_s_per_byte * missed_bytes;
+    // Half of what reading costs goes with the bytes, and half with a layer's being broken up by any read at all.
+    const double breaking_bytes = missed_bytes > 0 ? std::max(usual_bytes_, expert_bytes) : 0;
+    const double reading_s = costs_.compute_s_per_byte * (missed_bytes + breaking_bytes) / 2;
     const double busy_s = expert_s_ + reading_s;
     const double wait_s = std::max(0.0, left_s - busy_s * (needed - 1) / needed);
     idle_s_ = busy_s + wait_s + attention_s_ - left_s;
@@ -95,6 +99,7 @@ class StepClock {
 
  private:
   Costs costs_;
+  double usual_bytes_;  // that each layer really read
   double attention_s_;  // for each layer
   double expert_s_;     // likewise, with nothing to read
   double idle_s_ = 0;   // the disk's, since the last layer's reads
@@ -129,7 +134,7 @@ std::vector<Totals> replay(std::span<const ReplayedLayer> layers, const DecodeSt
         const double misses = caches[i].serve(layer, needed);
         totals[i].uses += needed.size();
         totals[i].misses += misses;
-        clocks[i].add_layer(needed.size(), misses * layers[layer].expert_bytes);
+        clocks[i].add_layer(needed.size(), misses, layers[layer].expert_bytes);
       }
     }
     for (size_t i = 0; i < caches.size(); ++i) {
