@@ -6,6 +6,7 @@
 
 #include "app/client_settings.h"
 #include "app/commands.h"
+#include "base/environment.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/sizes.h"
@@ -69,8 +70,7 @@ std::string server_url(const ConnectFlags& flags) {
 
 // Clients refuse to start without a key, and a server that has none takes any.
 std::string api_key(const ConnectFlags& flags) {
-  const char* inherited = std::getenv("SLUICE_API_KEY");
-  const std::string key = flags.api_key.value_or(inherited != nullptr ? inherited : "");
+  const std::string key = flags.api_key.value_or(environment_variable("SLUICE_API_KEY").value_or(""));
   if (std::ranges::any_of(key, hub::is_control)) {
     fail<UsageError>("the API key holds a control character, which no header can carry. Choose another key.");
   }

@@ -105,10 +105,11 @@ void serve(const Flags& flags) {
     storing->model = identify_model(checkpoint, engine.backend().in_host_memory() ? "cpu" : "cuda");
     store = open_store(*storing, flags.serve.cache_folder.has_value());
   }
-  note("loading {}", model_name(flags.load.model));
+  const std::string name = model_name(flags.load.model);
+  note("loading {}", name);
   engine.load_all_experts();
 
-  const server::ModelCard card{.name = model_name(flags.load.model),
+  const server::ModelCard card{.name = name,
                                .architecture = model.architecture,
                                .device = engine.backend().description(),
                                .context = engine.plan().context,

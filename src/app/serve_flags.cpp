@@ -1,8 +1,8 @@
 #include "app/serve_flags.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "base/environment.h"
 #include "base/log.h"
 
 namespace sluice {
@@ -10,11 +10,6 @@ namespace {
 
 constexpr int default_sequences = 16;
 constexpr uint64_t default_cache_bytes = 20 * gib;
-
-std::optional<std::string> environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != 0 ? std::optional<std::string>(value) : std::nullopt;
-}
 
 std::string prefix_mode(const ServeFlags& flags) {
   std::string mode = flags.prefix_cache.value_or("on");
@@ -26,7 +21,7 @@ std::string prefix_mode(const ServeFlags& flags) {
 
 // What no header could carry would lock every client out.
 std::optional<std::string> api_key(const ServeFlags& flags) {
-  std::optional<std::string> key = flags.api_key ? flags.api_key : environment("SLUICE_API_KEY");
+  std::optional<std::string> key = flags.api_key ? flags.api_key : environment_variable("SLUICE_API_KEY");
   if (key && (key->empty() || !std::ranges::all_of(*key, [](char letter) { return letter > ' ' && letter <= '~'; }))) {
     fail<UsageError>("the API key is empty, or has a space or a letter outside ASCII. Choose another.");
   }
@@ -68,9 +63,9 @@ std::optional<PrefixStoreOptions> ServeFlags::store_options(uint64_t page_bytes)
   PrefixStoreOptions options{.limit_bytes = cache_limit_bytes.value_or(default_cache_bytes), .page_bytes = page_bytes};
   if (cache_folder) {
     options.folder = *cache_folder;
-  } else if (const std::optional<std::string> cache_home = environment("XDG_CACHE_HOME")) {
+  } else if (const std::optional<std::string> cache_home = environment_variable("XDG_CACHE_HOME")) {
     options.folder = *cache_home + "/sluice/prefixes";
-  } else if (const std::optional<std::string> home = environment("HOME")) {
+  } else if (const std::optional<std::string> home = environment_variable("HOME")) {
     options.folder = *home + "/.cache/sluice/prefixes";
   } else {
     note("prefixes are kept in memory only, since HOME is not set. Give --cache-dir to keep them on disk.");

@@ -63,7 +63,7 @@ void Dispatcher::run() {
       busy = scheduler_.save_a_page();
     }
   }
-  scheduler_.fail_all("the server is shutting down. Send the request again once it is back.");
+  scheduler_.fail_all(closed_message);
   while (scheduler_.save_a_page()) {
   }
 }

@@ -15,6 +15,7 @@ class Dispatcher {
  public:
   // The most prompt tokens that jobs may hold between them, unless they are one request's.
   static constexpr size_t token_limit = size_t{1} << 21;
+  static constexpr const char* closed_message = "the server is shutting down. Send the request again once it is back.";
 
   enum class Verdict { accepted, full, closed };
 

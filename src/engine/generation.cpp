@@ -25,12 +25,15 @@ void Generation::start(double at_s) {
   }
 }
 
-void Generation::count_cached(int tokens) {
-  // What it takes back after giving up its pages is its own work.
-  const int first_new = std::max(sequence_.size() - tokens, state_.prefilled_tokens);
-  state_.profile.cached_tokens += std::max(0, std::min(sequence_.size(), state_.profile.prompt_tokens) - first_new);
-  state_.prefilled_tokens = std::max(state_.prefilled_tokens, std::min(sequence_.size(), state_.profile.prompt_tokens));
+// Returns how many tokens of the prompt it holds for the first time. What it takes back after giving up its pages
+// was its own work, and is not among them.
+int Generation::note_prefilled() {
+  const int gained = std::max(0, std::min(sequence_.size(), state_.profile.prompt_tokens) - state_.prefilled_tokens);
+  state_.prefilled_tokens += gained;
+  return gained;
 }
+
+void Generation::count_cached() { state_.profile.cached_tokens += note_prefilled(); }
 
 void Generation::report_progress() {
   if (std::exchange(reported_tokens_, state_.prefilled_tokens) != state_.prefilled_tokens) {
@@ -74,7 +77,7 @@ void Generation::charge(const StepReport& step, int batch, double share) {
   profile.experts.disk_bytes += part(step.experts.disk_bytes);
   profile.experts.wasted_bytes += part(step.experts.wasted_bytes);
   profile.experts.disk_s += step.experts.disk_s;
-  state_.prefilled_tokens = std::max(state_.prefilled_tokens, std::min(sequence_.size(), profile.prompt_tokens));
+  note_prefilled();
 }
 
 void Generation::deliver() {

@@ -29,8 +29,8 @@ class Generation {
   int pending_tokens() const { return static_cast<int>(tokens().size()) - sequence_.size(); }
   bool is_streaming() const { return state_.profile.completion_tokens > 0 && pending_tokens() == 1; }
 
-  // That many of its tokens came from the prefix cache.
-  void count_cached(int tokens);
+  // What its sequence has gained since the last step came from the prefix cache.
+  void count_cached();
   void report_progress();
 
   Work work(int tokens);
@@ -47,6 +47,8 @@ class Generation {
   void report_end();
 
  private:
+  int note_prefilled();
+
   Job job_;
   Capacity capacity_;
   int most_tokens_;

@@ -160,13 +160,12 @@ std::vector<Generation*> Scheduler::resume_prompts(StepReport& report) {
     }
     any = true;
     attempt(*generation, [&] {
-      Sequence& sequence = generation->sequence();
       if (options_.reuses_prefixes && !generation->scores_prompt()) {
-        const int held = sequence.size();
         // The last token is always computed, for its logits.
-        const bool whole = prefixes_.resume(sequence, generation->tokens().first(generation->tokens().size() - 1),
-                                            report.start_s + load_slice_s);
-        generation->count_cached(sequence.size() - held);
+        const bool whole =
+            prefixes_.resume(generation->sequence(), generation->tokens().first(generation->tokens().size() - 1),
+                             report.start_s + load_slice_s);
+        generation->count_cached();
         if (!whole || follows_another(*generation)) {
           return;
         }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/sizes.h"
@@ -17,9 +18,8 @@ namespace fs = std::filesystem;
 // The first of these variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') {
-      return value;
+    if (const std::optional<std::string> value = environment_variable(name)) {
+      return *value;
     }
   }
   return {};

@@ -19,8 +19,6 @@ struct Order {
   bool echoes = false;
 };
 
-[[noreturn]] void refuse(const std::string& message) { throw ApiError(Fault::bad_request, message); }
-
 // Agents find the cause by these words: Anthropic's clients by the first sentence, OpenAI's by the second.
 void check_prompt(std::span<const Token> prompt, const ModelCard& card) {
   if (std::ssize(prompt) >= card.context) {
@@ -31,12 +29,13 @@ void check_prompt(std::span<const Token> prompt, const ModelCard& card) {
                                card.has_whole_context ? "" : ", or give the server more --context or --memory"));
   }
   if (prompt.empty()) {
-    refuse("the prompt is empty. Give it some text.");
+    fail_request(Fault::bad_request, "the prompt is empty. Give it some text.");
   }
   const auto stray = std::ranges::find_if(prompt, [&](Token token) { return token < 0 || token >= card.vocabulary; });
   if (stray != prompt.end()) {
-    refuse(fmt::format("the prompt has token {}, but this model's are 0 to {}. Use the model's own tokenizer.", *stray,
-                       card.vocabulary - 1));
+    fail_request(Fault::bad_request,
+                 "the prompt has token {}, but this model's are 0 to {}. Use the model's own tokenizer.", *stray,
+                 card.vocabulary - 1);
   }
 }
 
@@ -71,7 +70,8 @@ Order prepare(Request& request, const Service& service) {
   }
   auto& completion = std::get<Completion>(input);
   if (completion.prompts.empty() || std::ssize(completion.prompts) * request.answers > choice_limit) {
-    refuse(fmt::format("a request has 1 to {} answers over all its prompts. Send the rest in another.", choice_limit));
+    fail_request(Fault::bad_request, "a request has 1 to {} answers over all its prompts. Send the rest in another.",
+                 choice_limit);
   }
   for (RawPrompt& prompt : completion.prompts) {
     add_prompt(encode(prompt, service.tokenizer()));
@@ -90,8 +90,9 @@ void limit_logprobs(Request& request, const Order& order, uint64_t limit_bytes) 
   const auto tokens = static_cast<int64_t>(limit_bytes / logprob_bytes) / (1 + *request.alternatives) / request.answers;
   const int64_t room = (tokens - (order.echoes ? order.prompt_tokens : 0)) / std::ssize(order.prompts);
   if (room < 1) {
-    refuse(fmt::format("a reply holds {} log-probabilities at most. Ask for fewer, or raise the server's --max-body.",
-                       limit_bytes / logprob_bytes));
+    fail_request(Fault::bad_request,
+                 "a reply holds {} log-probabilities at most. Ask for fewer, or raise the server's --max-body.",
+                 limit_bytes / logprob_bytes);
   }
   request.max_tokens = static_cast<int>(std::min<int64_t>(request.max_tokens.value_or(INT32_MAX), room));
 }
@@ -122,7 +123,7 @@ void submit(Dispatcher& dispatcher, std::vector<Job> jobs) {
                    "too many requests are waiting. Try again soon, or raise the server's --max-queue.");
   }
   if (verdict == Dispatcher::Verdict::closed) {
-    throw ApiError(Fault::unavailable, "the server is shutting down. Send the request again once it is back.");
+    throw ApiError(Fault::unavailable, Dispatcher::closed_message);
   }
 }
 
