@@ -8,7 +8,7 @@
 #include "base/shell_word.h"
 #include "base/sizes.h"
 #include "engine/host_memory.h"
-#include "model/families/families.h"
+#include "model/family.h"
 
 namespace sluice {
 

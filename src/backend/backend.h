@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 
 #include "backend/label.h"
@@ -14,6 +15,9 @@
 #include "base/phases.h"
 
 namespace sluice {
+
+class LatentOperations;
+class RecurrentOperations;
 
 // A back end's memory, aligned to 256 bytes. It must not outlive its back end.
 class Buffer {
@@ -60,10 +64,14 @@ class Backend {
   virtual void embed(const Embed& op) = 0;
   virtual void gather_outputs(const GatherOutputs& op) = 0;
   virtual void project(const Project& op) = 0;
+  virtual void blend(const Blend& op) = 0;
   virtual void attend(const Attend& op) = 0;
   virtual void gated_mlp(const GatedMlp& op) = 0;
   virtual void route(const Route& op) = 0;
   virtual void mix_experts(const MixExperts& op) = 0;
+  // The operations of the other token mixers.
+  virtual RecurrentOperations& recurrent() { throw std::logic_error("this back end has no recurrent operations"); }
+  virtual LatentOperations& latent() { throw std::logic_error("this back end has no latent operations"); }
 
   // Waits for every operation so far.
   virtual void finish() {}

@@ -11,6 +11,9 @@ struct StepSequence {
   int tokens = 0;                  // new in this step
   int position = 0;                // of the first new token, and so the number already stored
   std::span<const int32_t> pages;  // enough for position + tokens
+  // For windowed layers. Indexed as `pages`, but valid only from the page where the first new token's window starts.
+  std::span<const int32_t> window_pages;
+  int state = 0;  // its slot of recurrent state
 };
 
 struct Step {
@@ -35,6 +38,16 @@ struct StepLimits {
   int experts = 0;    // in one layer; 0 with none
   int chosen_experts = 0;
   int expert_width = 0;
+  int input_width = 0;  // of any other product's input
+  // For the operations of recurrent_operations.h and latent_operations.h: the most that one needs is
+  // token_scratch_bytes * tokens + sequence_scratch_bytes * sequences + context_scratch_bytes * context.
+  uint64_t token_scratch_bytes = 0;
+  uint64_t sequence_scratch_bytes = 0;
+  uint64_t context_scratch_bytes = 0;
+
+  uint64_t mixer_scratch_bytes() const {
+    return token_scratch_bytes * tokens + sequence_scratch_bytes * sequences + context_scratch_bytes * context;
+  }
 };
 
 }  // namespace sluice

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "cpu/head_pages.h"
 #include "cpu/products.h"
 
 namespace sluice::cpu {
@@ -14,28 +15,12 @@ namespace {
 constexpr int least_part_pages = 8;
 constexpr int most_parts = 32;
 
-// The shape of one Attend, and where one key-value head lies in a page.
-struct Heads {
-  explicit Heads(const Attend& op)
-      : size(op.head_size), kv(op.keys.width / size), group(op.queries.width / op.keys.width), pages(op.pages) {}
-
-  Half* keys(int page, int kv_head) const {
-    return reinterpret_cast<Half*>(pages.base + page * pages.stride_bytes) + 2 * kv_head * page_tokens * size;
-  }
-  Half* values(int page, int kv_head) const { return keys(page, kv_head) + page_tokens * size; }
-
-  int size;
-  int kv;
-  int group;  // query heads for each key-value head
-  KeyValuePages pages;
-};
-
 // Consecutive new tokens of one sequence that fall in one page.
 struct PageRun {
   int first_row;
   int tokens;
   int page;
-  int first_slot;
+  int first_position;
 };
 
 // Some queries of one sequence against some of its pages, for any one key-value head. Queries are counted token by
@@ -132,7 +117,7 @@ class Attention {
     for (const StepSequence& sequence : step_.sequences) {
       for (int position = sequence.position; position < sequence.position + sequence.tokens; ++position, ++row) {
         if (position == sequence.position || position % page_tokens == 0) {
-          runs[count++] = {row, 0, sequence.pages[position / page_tokens], position % page_tokens};
+          runs[count++] = {row, 0, heads_.pages_of(sequence)[position / page_tokens], position};
         }
         ++runs[count - 1].tokens;
         positions[row] = position;
@@ -143,26 +128,31 @@ class Attention {
 
   void store_token(const RotaryTable& angles, const PageRun& run, int token, int kv_head) const {
     const int row = run.first_row + token;
-    const int slot = run.first_slot + token;
+    const int position = run.first_position + token;
+    const float scale = op_.score_scale * growth_at(position);
     const int size = heads_.size;
     for (int head = kv_head * heads_.group; head < (kv_head + 1) * heads_.group; ++head) {
       float* query = norm_and_clamp(op_.query_norm, op_.queries, row, head);
       angles.rotate(row, query);
-      std::transform(query, query + size, query, [scale = op_.score_scale](float value) { return value * scale; });
+      std::transform(query, query + size, query, [scale](float value) { return value * scale; });
     }
     float* key = norm_and_clamp(op_.key_norm, op_.keys, row, kv_head);
     angles.rotate(row, key);
-    std::array<Half, head_size_limit> halves;
-    work_.kernels.to_halves(key, size, halves.data());
-    Half* keys = heads_.keys(run.page, kv_head);
-    for (int i = 0; i < size; ++i) {
-      keys[i * page_tokens + slot] = halves[i];
-    }
-    work_.kernels.to_halves(norm_and_clamp({}, op_.values, row, kv_head), size,
-                            heads_.values(run.page, kv_head) + slot * size);
+    heads_.store(work_.kernels, run.page, kv_head, position % page_tokens, key,
+                 norm_and_clamp(op_.value_norm, op_.values, row, kv_head));
   }
 
-  int first_visible(int position) const { return op_.window > 0 ? std::max(0, position + 1 - op_.window) : 0; }
+  float growth_at(int position) const {
+    const int periods = op_.growth.period > 0 ? (position + 1) / op_.growth.period : 0;
+    return periods > 0 ? 1 + op_.growth.rate * std::log1p(static_cast<float>(periods)) : 1;
+  }
+
+  int first_visible(int position) const {
+    if (op_.window == 0) {
+      return 0;
+    }
+    return op_.chunked ? round_down(position, op_.window) : std::max(0, position + 1 - op_.window);
+  }
   int position_of(const Tile& tile, int query) const {
     return tile.sequence->position + (tile.first_query + query) / heads_.group;
   }
@@ -204,10 +194,8 @@ class Attention {
   }
 
   void attend_tile(const Tile& tile, int kv_head, ThreadScratch& scratch) const {
-    static_assert(attention_rows * (head_size_limit + 2) <= 2 * task_results);
-    const Softmax softmax = tile.parts > 1
-                                ? partial_of(tile, tile.part, kv_head)
-                                : Softmax(reinterpret_cast<float*>(scratch.results), tile.queries, heads_.size);
+    const Softmax softmax = tile.parts > 1 ? partial_of(tile, tile.part, kv_head)
+                                           : Softmax(scratch.attention.softmax, tile.queries, heads_.size);
     std::fill_n(softmax.mixes, tile.queries * heads_.size, 0.0F);
     std::fill_n(softmax.peaks, tile.queries, no_score);
     std::fill_n(softmax.totals, tile.queries, 0.0F);
@@ -219,12 +207,13 @@ class Attention {
       first[query] = first_visible(position_of(tile, query)) - tile.first_page * page_tokens;
       end[query] = position_of(tile, query) + 1 - tile.first_page * page_tokens;
     }
-    const std::span<const int32_t> pages = tile.sequence->pages;
+    const std::span<const int32_t> pages = heads_.pages_of(*tile.sequence);
     for (int page = tile.first_page; page < tile.end_page; ++page) {
-      work_.kernels.attend_page({tile.queries, heads_.size, queries.data(), first.data(), end.data(),
-                                 std::min(page_tokens, end[tile.queries - 1]), heads_.keys(pages[page], kv_head),
-                                 heads_.values(pages[page], kv_head),
-                                 page + 1 < tile.end_page ? heads_.keys(pages[page + 1], kv_head) : nullptr,
+      const int stored = std::min(page_tokens, end[tile.queries - 1]);
+      const Half* keys = heads_.halves(work_.kernels, pages[page], kv_head, stored, scratch.attention.page);
+      work_.kernels.attend_page({tile.queries, heads_.size, queries.data(), first.data(), end.data(), stored, keys,
+                                 keys + page_tokens * heads_.size,
+                                 page + 1 < tile.end_page ? heads_.start(pages[page + 1], kv_head) : nullptr,
                                  softmax.peaks, softmax.totals, softmax.mixes});
       for (int query = 0; query < tile.queries; ++query) {
         first[query] -= page_tokens;
@@ -257,28 +246,33 @@ class Attention {
   void write_out(const Tile& tile, int kv_head, const Softmax& softmax) const {
     for (int query = 0; query < tile.queries; ++query) {
       const float* mix = softmax.mixes + query * heads_.size;
+      const int head = kv_head * heads_.group + (tile.first_query + query) % heads_.group;
+      const float sunk = op_.sinks != nullptr ? std::exp(op_.sinks[head] - softmax.peaks[query]) : 0;
       std::transform(mix, mix + heads_.size, head_of(op_.out, tile, query, kv_head),
-                     [factor = 1 / softmax.totals[query]](float value) { return value * factor; });
+                     [factor = 1 / (softmax.totals[query] + sunk)](float value) { return value * factor; });
     }
   }
 
   Workspace& work_;
   const Step& step_;
   const Attend& op_;
-  Heads heads_;
+  HeadPages heads_;
   std::span<float> partials_;  // [parts of all cut tiles, kv heads] softmaxes
 };
 
 }  // namespace
 
 uint64_t attention_scratch_bytes(const StepLimits& limits) {
-  const int group = limits.heads / std::max(limits.kv_heads, 1);
+  // Layers may differ in their key-value heads, so a group may be of any size.
+  const int group = limits.heads;
   const int parts = std::min(ceil_div(limits.context, page_tokens) / least_part_pages, most_parts);
-  const uint64_t partials = uint64_t{1} * limits.sequences * parts * ceil_div(group, attention_rows) * limits.kv_heads;
+  const uint64_t rows = limits.heads + (limits.heads > attention_rows ? limits.kv_heads * attention_rows : 0);
+  const uint64_t part_floats =
+      rows * (limits.head_size + 2) + 32 * uint64_t{1} * limits.kv_heads * ceil_div(group, attention_rows);
   return Scratch::bytes_for<int>(limits.tokens) +
          Scratch::bytes_for<PageRun>(most_page_runs(limits.tokens, limits.sequences)) +
          Scratch::bytes_for<Tile>(most_tiles(limits.tokens, limits.sequences, group)) +
-         Scratch::bytes_for<float>(partials * Softmax::floats_for(std::min(group, attention_rows), limits.head_size));
+         Scratch::bytes_for<float>(part_floats * parts * limits.sequences);
 }
 
 void attend(Workspace& work, RotaryTable& angles, const Step& step, const Attend& op) {

@@ -7,8 +7,10 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "cpu/attention.h"
+#include "cpu/blend.h"
 #include "cpu/feed_forward.h"
 #include "cpu/products.h"
+#include "cpu/routing.h"
 #include "format/dequantise.h"
 
 namespace sluice::cpu {
@@ -114,16 +116,17 @@ class CpuBackend final : public Backend {
     const bool as_strips = std::ranges::any_of(
         op.projections, [&](const Projection& projection) { return work_.reads_strips(projection.matrix.shape.type); });
     const std::span<const Input> inputs = prepare_inputs(cleared(), op.in, op.norm, as_strips);
-    std::array<Product, 3> products;
+    std::array<Product, most_projections> products;
     for (size_t i = 0; i < op.projections.size(); ++i) {
       products.at(i) = {op.projections[i], inputs};
     }
     multiply(work_, work_.kernels, std::span(products).first(op.projections.size()));
   }
 
+  void blend(const Blend& op) override { cpu::blend(work_, op); }
   void attend(const Attend& op) override { cpu::attend(cleared(), angles_, step_, op); }
   void gated_mlp(const GatedMlp& op) override { cpu::gated_mlp(cleared(), op); }
-  void route(const Route& op) override { cpu::route(cleared(), op); }
+  void route(const Route& op) override { cpu::route(cleared(), step_, op); }
   void mix_experts(const MixExperts& op) override { cpu::mix_experts(cleared(), op); }
 
   void enter(Phase phase) override { clock_.enter(phase); }
@@ -131,9 +134,9 @@ class CpuBackend final : public Backend {
 
  private:
   static uint64_t operation_bytes(const StepLimits& limits) {
-    const int widest = std::max(limits.width, limits.heads * limits.head_size);
+    const int widest = std::max({limits.width, limits.heads * limits.head_size, limits.input_width});
     return std::max({Operand::bytes_for(limits.tokens, widest), attention_scratch_bytes(limits),
-                     feed_forward_scratch_bytes(limits)});
+                     feed_forward_scratch_bytes(limits), limits.mixer_scratch_bytes()});
   }
 
   // No scratch outlives its operation.

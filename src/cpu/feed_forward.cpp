@@ -1,7 +1,6 @@
 #include "cpu/feed_forward.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -19,30 +18,8 @@ Operand hidden_operand(Workspace& work, int rows, const MatrixShape& down) {
   return {work.scratch, static_cast<uint64_t>(rows), down.columns, !as_strips, as_strips};
 }
 
-void choose_experts(std::span<float> scores, bool renormalise, std::span<int32_t> experts, std::span<float> weights) {
-  for (float& score : scores) {
-    score = std::isnan(score) ? no_score : std::clamp(score, no_score, -no_score);
-  }
-  // An insertion sort that keeps only the best few: most scores lose to the last of them at once.
-  const auto chosen = static_cast<int>(experts.size());
-  for (int expert = 0; expert < std::ssize(scores); ++expert) {
-    int rank = std::min(expert, chosen);
-    for (; rank > 0 && scores[expert] > scores[experts[rank - 1]]; --rank) {
-      if (rank < chosen) {
-        experts[rank] = experts[rank - 1];
-      }
-    }
-    if (rank < chosen) {
-      experts[rank] = expert;
-    }
-  }
-  const auto odds = [peak = scores[experts[0]]](float score) { return std::exp(score - peak); };
-  std::ranges::transform(experts, weights.begin(), [&](int expert) { return odds(scores[expert]); });
-  const float total = renormalise ? std::accumulate(weights.begin(), weights.end(), 0.0F)
-                                  : std::transform_reduce(scores.begin(), scores.end(), 0.0F, std::plus(), odds);
-  for (float& weight : weights) {
-    weight /= total;
-  }
+const float* bias_of(const float* biases, const MatrixShape& shape, int expert) {
+  return biases != nullptr ? biases + int64_t{expert} * shape.rows : nullptr;
 }
 
 // One MixExperts under way. Pairs are sorted by expert, and each has a row of its own for its result.
@@ -132,9 +109,11 @@ class Mixture {
       gated_[i] = {{op_.gate, weights.gate},
                    {op_.up, weights.up},
                    inputs_.subspan(first, tokens_of(experts[i])),
-                   wave ? row : first};
+                   wave ? row : first,
+                   bias_of(op_.biases.gate, op_.gate, experts[i]),
+                   bias_of(op_.biases.up, op_.up, experts[i])};
     }
-    multiply(work_, gated_.first(experts.size()), hidden_);
+    multiply(work_, gated_.first(experts.size()), op_.activation, hidden_);
   }
 
   void run_downs(std::span<const int> experts, bool wave) {
@@ -142,9 +121,10 @@ class Mixture {
     for (size_t i = 0; i < experts.size(); row += tokens_of(experts[i++])) {
       const int first = first_pair_[experts[i]];
       const int tokens = tokens_of(experts[i]);
-      downs_[i] = {
-          {.matrix = {op_.down, op_.table[experts[i]].down}, .out = {row_of(results_, first), tokens, results_.width}},
-          hidden_.inputs.subspan(wave ? row : first, tokens)};
+      downs_[i] = {{.matrix = {op_.down, op_.table[experts[i]].down},
+                    .bias = bias_of(op_.biases.down, op_.down, experts[i]),
+                    .out = {row_of(results_, first), tokens, results_.width}},
+                   hidden_.inputs.subspan(wave ? row : first, tokens)};
     }
     multiply(work_, work_.kernels, downs_.first(experts.size()));
   }
@@ -177,30 +157,11 @@ uint64_t feed_forward_scratch_bytes(const StepLimits& limits) {
 
 void gated_mlp(Workspace& work, const GatedMlp& op) {
   const bool as_strips = work.reads_strips(op.gate.shape.type) || work.reads_strips(op.up.shape.type);
-  const GatedProduct gated{op.gate, op.up, prepare_inputs(work, op.residual, op.norm, as_strips), 0};
+  const GatedProduct gated{op.gate, op.up, prepare_inputs(work, op.input(), op.norm, as_strips), 0};
   const Operand hidden = hidden_operand(work, op.residual.count, op.down.shape);
-  multiply(work, {&gated, 1}, hidden);
+  multiply(work, {&gated, 1}, op.activation, hidden);
   const Product down{{.matrix = op.down, .scale = op.scale, .accumulate = true, .out = op.residual}, hidden.inputs};
   multiply(work, work.kernels, {&down, 1});
-}
-
-void route(Workspace& work, const Route& op) {
-  const int tokens = op.in.count;
-  const int experts = op.router.shape.rows;
-  const std::span<Input> inputs = work.scratch.take<Input>(tokens);
-  work.for_each_row(tokens, [&](int token) {
-    apply_norm(work.kernels, op.norm, row_of(op.in, token), op.in.width, row_of(op.normed, token));
-    inputs[token] = {row_of(op.normed, token)};
-  });
-  // Rounding the input to 8 bits would change which experts win, so a quantised router takes the float32 kernels.
-  const Rows scores{work.scratch.take<float>(int64_t{tokens} * experts).data(), tokens, experts};
-  const Product product{{.matrix = op.router, .out = scores}, inputs};
-  multiply(work, is_quantised(op.router.shape.type) ? scalar_kernels() : work.kernels, {&product, 1});
-  const size_t chosen = op.routing.chosen;
-  work.for_each_row(tokens, [&](int token) {
-    choose_experts({row_of(scores, token), static_cast<size_t>(experts)}, op.renormalise,
-                   {op.routing.experts + token * chosen, chosen}, {op.routing.weights + token * chosen, chosen});
-  });
 }
 
 void mix_experts(Workspace& work, const MixExperts& op) {

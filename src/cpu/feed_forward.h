@@ -1,4 +1,4 @@
-// The CPU's feed-forward operations: a dense MLP, the router, and the mixture of experts.
+// The CPU's feed-forward operations: a dense MLP, and the mixture of experts.
 #pragma once
 
 #include "backend/step.h"
@@ -9,7 +9,6 @@ namespace sluice::cpu {
 uint64_t feed_forward_scratch_bytes(const StepLimits& limits);
 
 void gated_mlp(Workspace& work, const GatedMlp& op);
-void route(Workspace& work, const Route& op);
 void mix_experts(Workspace& work, const MixExperts& op);
 
 }  // namespace sluice::cpu

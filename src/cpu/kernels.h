@@ -75,9 +75,12 @@ struct Kernels {
   // Stores `count` values as those from `first` on of a row of `width`, all in whole groups. None in the reference.
   void (*quantise)(const float* values, int first, int count, int width, Strip* row);
   void (*normalise)(const float* in, const float* weight, int count, float epsilon, float* out);
-  // gate = silu(gate) * up
-  void (*activate)(float* gate, const float* up, int count);
+  // gate = activation(gate, up)
+  void (*activate)(const Activation& activation, float* gate, const float* up, int count);
+  void (*sigmoid)(float* values, int count);
   void (*to_halves)(const float* in, int count, Half* out);
+  // out[i] = codes[i] * scales[i], or with `one_scale`, codes[i] * scales[0].
+  void (*widen_codes)(const int8_t* codes, const float* scales, bool one_scale, int count, Half* out);
   void (*attend_page)(const AttendPage&);
   // log(sum(exp(in))), of any count of values.
   float (*log_sum_exp)(const float* in, int count);

@@ -44,7 +44,7 @@ Cut cut_product(const MatrixShape& shape, int tokens, bool tiled, int row_multip
 }
 
 const MatrixShape& shape_of(const Product& product) { return product.projection.matrix.shape; }
-const MatrixShape& shape_of(const GatedProduct& product) { return product.gate.shape; }
+const MatrixShape& shape_of(const GatedProduct& product) { return product.up.shape; }
 
 // Neighbouring tasks take neighbouring rows, so a thread reads its weights in one stream and keeps its inputs cached.
 template <class AnyProduct, class Body>
@@ -87,13 +87,17 @@ void run_kernel(const Kernels& kernels, const Task& task, const Matrix& matrix, 
   (task.tiled ? kernels.multiply_tiles : kernels.multiply_rows)(job);
 }
 
+void add_bias(const float* bias, const Task& task, float* __restrict results) {
+  for (int i = 0; bias != nullptr && i < task.rows; ++i) {
+    results[i] += bias[task.first_row + i];
+  }
+}
+
 void write_out(const Projection& projection, const Task& task, float* results) {
   const float scale = projection.scale;
   for (int token = 0; token < task.tokens; ++token, results += task.stride) {
     float* __restrict out = row_of(projection.out, task.first_token + token) + task.first_row;
-    for (int i = 0; projection.bias != nullptr && i < task.rows; ++i) {
-      results[i] += projection.bias[task.first_row + i];
-    }
+    add_bias(projection.bias, task, results);
     for (int i = 0; i < task.rows; ++i) {
       out[i] = projection.accumulate ? out[i] + scale * results[i] : scale * results[i];
     }
@@ -148,15 +152,26 @@ void multiply(Workspace& work, const Kernels& kernels, std::span<const Product> 
   });
 }
 
-void multiply(Workspace& work, std::span<const GatedProduct> products, const Operand& hidden) {
+void multiply(Workspace& work, std::span<const GatedProduct> products, const Activation& activation,
+              const Operand& hidden) {
   // A task makes whole groups, so it can quantise its own results and the threads need not meet in between.
   for_each_task(work, products, group_size, [&](const Task& task, ThreadScratch& scratch) {
     const GatedProduct& product = products[task.product];
-    run_kernel(work.kernels, task, product.gate, product.inputs, scratch.tile, scratch.results[0]);
+    const bool has_gate = product.gate.shape.rows > 0;
+    if (has_gate) {
+      run_kernel(work.kernels, task, product.gate, product.inputs, scratch.tile, scratch.results[0]);
+    }
     run_kernel(work.kernels, task, product.up, product.inputs, scratch.tile, scratch.results[1]);
     for (int token = 0; token < task.tokens; ++token) {
       float* gated = scratch.results[0] + token * task.stride;
-      work.kernels.activate(gated, scratch.results[1] + token * task.stride, task.rows);
+      float* up = scratch.results[1] + token * task.stride;
+      add_bias(product.up_bias, task, up);
+      if (has_gate) {
+        add_bias(product.gate_bias, task, gated);
+        work.kernels.activate(activation, gated, up, task.rows);
+      } else {
+        std::transform(up, up + task.rows, gated, [](float x) { return x < 0 ? 0 : x * x; });
+      }
       const int row = product.first_row + task.first_token + token;
       if (hidden.strips != nullptr) {
         work.kernels.quantise(gated, task.first_row, task.rows, hidden.width, hidden.strips_of(row));

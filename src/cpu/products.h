@@ -34,16 +34,19 @@ struct Product {
   std::span<const Input> inputs;
 };
 
-// silu(gate * x) . (up * x) for each input, into the rows of `hidden` from `first_row` on.
+// activation(gate * x + gate_bias, up * x + up_bias) for each input, into the rows of `hidden` from `first_row` on.
 struct GatedProduct {
   Matrix gate;
   Matrix up;
   std::span<const Input> inputs;
   int first_row;
+  const float* gate_bias = nullptr;  // [rows], or none
+  const float* up_bias = nullptr;
 };
 
 // A result never depends on the threads or on the other products. In bulk, nor on how many inputs its product has.
 void multiply(Workspace& work, const Kernels& kernels, std::span<const Product> products);
-void multiply(Workspace& work, std::span<const GatedProduct> products, const Operand& hidden);
+void multiply(Workspace& work, std::span<const GatedProduct> products, const Activation& activation,
+              const Operand& hidden);
 
 }  // namespace sluice::cpu

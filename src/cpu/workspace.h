@@ -45,9 +45,15 @@ class Scratch {
 // Results that one task may hold before it writes them out.
 inline constexpr int task_results = 256 * tile_rows;
 
-struct alignas(64) ThreadScratch {
-  std::byte tile[tile_bytes];
-  float results[2][task_results];
+union alignas(64) ThreadScratch {
+  struct {
+    std::byte tile[tile_bytes];
+    float results[2][task_results];
+  };
+  struct {
+    float softmax[attention_rows * (head_size_limit + 2)];
+    Half page[2 * page_tokens * head_size_limit];  // one head's keys and values, where they are stored in 8 bits
+  } attention;
 };
 
 struct Workspace {

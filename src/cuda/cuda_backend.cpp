@@ -150,6 +150,8 @@ class GpuBackend final : public Accelerator {
 
   void attend(const Attend& op) override { cuda::attend(ready(), scratch_, step_, op); }
 
+  void blend(const Blend& /*op*/) override { fail("the GPU has no kernel for this model. Use --device cpu."); }
+
   void gated_mlp(const GatedMlp& op) override {
     if (op.residual.count > 0) {
       cuda::gated_mlp(ready(), scratch_, op);

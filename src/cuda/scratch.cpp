@@ -28,7 +28,7 @@ Scratch lay_out_scratch(const StepLimits& limits, int multiprocessors, std::byte
   const size_t tokens = limits.tokens;
   const size_t pairs = tokens * limits.chosen_experts;
   const size_t rows = std::max(limits.tokens, least_projected_rows);
-  const int widest = std::max({limits.width, limits.heads * limits.head_size, limits.mlp_width});
+  const int widest = std::max({limits.width, limits.heads * limits.head_size, limits.mlp_width, limits.input_width});
   const size_t hidden = std::max(tokens * limits.mlp_width, pairs * limits.expert_width);
 
   carve(scratch.step_table, StepTable::words_for(limits));

@@ -123,7 +123,7 @@ void plan_for_context(const Model& model, const Budget& host, int context, Place
 uint64_t gpu_dense_bytes(const Model& model, const Stage& stage, const Accelerator& gpu) {
   uint64_t bytes = 0;
   for (const Weight weight : model.weights_of(stage)) {
-    bytes += gpu.placed_bytes(model.weights[weight.index].placed_shape());
+    bytes += gpu.placed_bytes(model.weights[weight.index].shape);
   }
   return bytes;
 }

@@ -57,13 +57,13 @@ double cross_s(Accelerator& gpu, ExpertLink& link, const ExpertShapes& shapes, S
 }
 
 double cpu_s(Backend& cpu, const ExpertShapes& shapes, Specimens& specimens, int tokens) {
-  const int width = shapes.gate.columns;
+  const int width = shapes.up.columns;
   cpu.reserve({.tokens = tokens,
                .sequences = 1,
                .width = width,
                .experts = timed_experts,
                .chosen_experts = timed_experts,
-               .expert_width = shapes.gate.rows});
+               .expert_width = shapes.up.rows});
   const std::unique_ptr<Buffer> rows = cpu.allocate(2 * sizeof(float) * tokens * width, "probe");
   auto* const in = reinterpret_cast<float*>(rows->data());
   std::vector<float> weights(size_t{timed_experts} * tokens, 1);

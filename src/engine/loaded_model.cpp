@@ -102,6 +102,7 @@ void LoadedModel::load_on_both(const Checkpoint& checkpoint, const RoutingHooks&
       std::make_unique<Executor>(model_, cpu_stage, checkpoint, *placement_.cpu, streamed_.get(), plan.pages, largest);
   executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, gpu, tiered_.get(), plan.pages, largest);
   if (gpu_cache_) {
+    tiered_->use_host_weights(cpu_executor_->weights());
     give_rest_to_gpu_cache();
   }
 }

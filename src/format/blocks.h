@@ -58,6 +58,26 @@ struct BlockQ6K {
   Half scale;
 };
 
+// weight = scale * code, where a code is an E4M3 float.
+struct BlockFp8 {
+  float scale;
+  uint8_t codes[64];
+};
+
+// Four groups of 16: weight = scale * group scale * code. A group scale is an E4M3 float, and a code an E2M1 one.
+// Each 16 bytes of `nibbles` hold 32 codes, as BlockQ4's do.
+struct BlockNvfp4 {
+  float scale;
+  uint8_t group_scales[4];
+  uint8_t nibbles[32];
+};
+
+// As BlockQ4, with the scale in bfloat16.
+struct BlockInt4 {
+  uint16_t scale;
+  uint8_t nibbles[16];
+};
+
 #pragma pack(pop)
 
 static_assert(sizeof(BlockQ8) == 34 && sizeof(BlockQ4) == 18 && sizeof(BlockQ5) == 22);

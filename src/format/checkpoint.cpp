@@ -113,4 +113,19 @@ std::optional<StoredMatrix> Checkpoint::expert(int layer, int index, ExpertPart 
   return contents_->resolve(contents_->names->expert(layer, index, part));
 }
 
+std::optional<StoredMatrix> Checkpoint::native(std::string_view name) const {
+  std::optional<TensorSlice> slice = contents_->names->native(name);
+  Tensor flat;
+  if (slice) {
+    flat = *slice->tensor;
+    flat.rows *= std::exchange(flat.matrices, 1);
+    slice->tensor = &flat;
+  }
+  return contents_->resolve(slice);
+}
+
+void Checkpoint::read(const StoredMatrix& stored, uint64_t offset, std::span<std::byte> out) const {
+  files()[stored.file].read(stored.offset + offset, out);
+}
+
 }  // namespace sluice

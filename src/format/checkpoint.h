@@ -50,6 +50,12 @@ class Checkpoint {
   std::optional<StoredMatrix> matrix(std::string_view name) const;
   // The same for one routed expert, whether experts are saved one by one, stacked, or with gate and up fused.
   std::optional<StoredMatrix> expert(int layer, int index, ExpertPart part) const;
+  // By the container's own name, which for safetensors follows the text model's prefix: "layers.3.mixer.A_log". A stack
+  // of matrices is shown as one, with all their rows.
+  std::optional<StoredMatrix> native(std::string_view name) const;
+
+  // Fills `out` with the matrix's bytes from `offset` on, as rows of its type's blocks.
+  void read(const StoredMatrix& stored, uint64_t offset, std::span<std::byte> out) const;
 
  private:
   struct Contents;

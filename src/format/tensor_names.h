@@ -27,6 +27,7 @@ class TensorNames {
 
   std::optional<TensorSlice> matrix(std::string_view gguf_name) const;
   std::optional<TensorSlice> expert(int layer, int index, ExpertPart part) const;
+  std::optional<TensorSlice> native(std::string_view name) const { return find(model_prefix_ + std::string(name)); }
 
   // What the names in the text model's layers start with: "blk.", "model.layers.".
   const std::string& layers_prefix() const { return layers_prefix_; }

@@ -10,12 +10,8 @@ namespace {
 
 void run_block(const Block& block, Pass& pass) {
   std::byte* const temporary = pass.temporary;
-  std::visit(
-      [&](const auto& kind) {
-        pass.backend.enter(kind.phase);
-        kind.run(pass);
-      },
-      block);
+  pass.backend.enter(block.phase());
+  block.run(pass);
   pass.temporary = temporary;
 }
 
@@ -85,7 +81,8 @@ Pass Executor::begin_pass(const Rows& residual) const {
           .weights = weights_,
           .residual = residual,
           .temporary = activations_->data() + layout_.temporary,
-          .pages = {pages_->data(), page_bytes_}};
+          .pages = {pages_->data(), page_bytes_, model_.page_type},
+          .window_pages = {.type = model_.page_type, .windowed = true}};
 }
 
 void Executor::take_residual(const Executor& earlier, int tokens) {
@@ -131,6 +128,9 @@ void Executor::issue_head(const Rows& rows) {
                           .out = {floats_at(layout_.logits), rows.count, model_.vocabulary}};
   backend_.enter(Phase::lm_head);
   backend_.project({rows, pass.norm(model_.head.norm), {&logits, 1}});
+  if (model_.head.cap != 0) {
+    backend_.blend({.in = logits.out, .cap = model_.head.cap, .out = logits.out});
+  }
 }
 
 void Executor::project_rows(int first_row, int rows) {

@@ -43,6 +43,9 @@ class Executor {
   void run(const Step& step, Outputs outputs);
   void project_rows(int first_row, int rows);
 
+  // As Model::weights.
+  std::span<const Matrix> weights() const { return weights_; }
+
   // The stage's share of a page.
   uint64_t page_bytes() const { return page_bytes_; }
   void read_page(int32_t page, std::span<std::byte> out) { backend_.download(out, page_at(page)); }

@@ -1,183 +1,209 @@
+// The loader's words for a model as a whole, and for attention.
 #include "model/loader.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "base/error.h"
-#include "model/placed_weights.h"
-#include "model/rotary_scaling.h"
 
 namespace sluice {
 namespace {
 
-constexpr int width_limit = 1 << 17;
-constexpr int head_limit = 512;
-constexpr int layer_limit = 512;
 constexpr int vocabulary_limit = 1 << 22;
 // Past this, float32 no longer tells neighbouring positions apart.
 constexpr int context_limit = 1 << 24;
 
+float read_epsilon(const Metadata& config, const Metadata& gguf, const Conventions& conventions, Model& model) {
+  return Settings(config, gguf, model.gguf_settings)
+      .factor({conventions.epsilon_key, "attention.layer_norm_rms_epsilon"}, conventions.norm_epsilon);
+}
+
+// In each run of `period` rows, the `count` from `first` on.
+std::vector<int> rows_in_each(int runs, int period, int first, int count) {
+  std::vector<int> rows(static_cast<size_t>(runs) * count);
+  for (int row = 0; row < std::ssize(rows); ++row) {
+    rows[row] = row / count * period + first + row % count;
+  }
+  return rows;
+}
+
 }  // namespace
 
-Loader::Loader(const Checkpoint& checkpoint, const Conventions& conventions, Model& model)
-    : checkpoint_(checkpoint),
-      settings_(checkpoint.config()),
-      model_(model),
-      norm_epsilon_(settings_.factor("rms_norm_eps", conventions.norm_epsilon)) {
-  model.width = settings_.width("hidden_size", width_limit);
-  model.vocabulary = settings_.count("vocab_size", vocabulary_limit);
-  model.context = settings_.count("max_position_embeddings", INT32_MAX);
-  if (const std::string_view activation = settings_.raw().text("hidden_act").value_or("silu");
+FamilySettings::FamilySettings(const Checkpoint& checkpoint, const Family& family)
+    : gguf(checkpoint.config().source()), config(checkpoint.config()) {
+  const std::string prefix = fmt::format("{}.", checkpoint.gguf_metadata().text("general.architecture").value_or(""));
+  for (const auto& [key, value] : checkpoint.gguf_metadata().values()) {
+    if (key.starts_with(prefix) && key.size() > prefix.size()) {
+      gguf.set(key.substr(prefix.size()), value);
+    }
+  }
+  if (family.adapt != nullptr) {
+    family.adapt(config, gguf);
+  }
+}
+
+Loader::Loader(const Checkpoint& checkpoint, const Family& family, Purpose purpose, Model& model)
+    : FamilySettings(checkpoint, family),
+      Tensors(checkpoint, family, model, read_epsilon(config, gguf, family.conventions, model)),
+      purpose_(purpose),
+      settings_(config, gguf, model.gguf_settings) {
+  model.width = settings_.width({"hidden_size", "embedding_length"}, width_limit);
+  model.vocabulary = settings_.count({"vocab_size", "vocab_size"}, vocabulary_limit);
+  model.context = std::min(settings_.count({"max_position_embeddings", "context_length"}, INT32_MAX), context_limit);
+  if (const std::string_view activation = config.text("hidden_act").value_or("silu");
       activation != "silu" && activation != "swish") {
     settings_.refuse(fmt::format("the activation '{}'", activation));
   }
-  heads_ = read_heads(conventions);
-  rope_ = read_rope(conventions);
-  model.context = std::min(model.context, context_limit);
 }
 
-Heads Loader::read_heads(const Conventions& conventions) const {
-  Heads heads{.query = settings_.count("num_attention_heads", head_limit)};
-  heads.key_value = settings_.count("num_key_value_heads", heads.query, heads.query);
-  const bool own_size = conventions.head_size > 0 && !is_gguf();
-  heads.size =
-      settings_.width("head_dim", head_size_limit, own_size ? conventions.head_size : model_.width / heads.query);
-  if (heads.query % heads.key_value != 0) {
-    settings_.refuse(fmt::format("{} query heads over {} key-value heads", heads.query, heads.key_value));
+Embedding Loader::embedding(float scale) const {
+  return {matrix("token_embd.weight", {model().vocabulary, width()}), scale};
+}
+
+std::vector<LayerLoader> Loader::layers(std::optional<int> count) {
+  if (!count) {
+    const int all = settings_.count("num_hidden_layers", layer_limit);
+    const int predictors =
+        static_cast<int>(std::clamp<int64_t>(gguf.integer("nextn_predict_layers").value_or(0), 0, all - 1));
+    const bool has_predictors = predictors > 0 || config.integer("num_nextn_predict_layers").value_or(0) > 0;
+    count = all - predictors;
+    if (!has_predictors && LayerLoader(*this, all).has("attn_norm.weight")) {
+      fail("{} gives {} layers, but the weights have more. Check that the files belong together.", config.source(),
+           all);
+    }
   }
-  return heads;
-}
-
-Rope Loader::read_rope(const Conventions& conventions) {
-  // transformers turns whole heads in these families, whatever config.json says.
-  const int width = is_gguf() ? settings_.width("rotary_dim", heads_.size, heads_.size) : heads_.size;
-  RotaryScaling scaling = rotary_scaling(settings_, width, conventions.rope_theta);
-  model_.context = std::max(model_.context, scaling.stretched_context);
-  // GGUF has no settings for Llama 3's scaling: it stores a divisor for each frequency.
-  if (const std::string name = "rope_freqs.weight"; has(name)) {
-    const std::vector<float> divisors = read_floats(checkpoint_, checked(checkpoint_.matrix(name), name, 1, width / 2));
-    std::ranges::transform(scaling.frequencies, divisors, scaling.frequencies.begin(), std::divides());
-  }
-  return {add({{.shape = {TensorType::f32, 1, width / 2}}, true, std::move(scaling.frequencies)}),
-          is_gguf() ? conventions.gguf_pairs : RotaryPairs::halves, scaling.magnitude};
-}
-
-StoredMatrix Loader::checked(const std::optional<StoredMatrix>& found, std::string_view name, int rows,
-                             int columns) const {
-  if (is_bare()) {
-    return {.shape = {settings_.raw().text("dtype") == "float32" ? TensorType::f32 : TensorType::bf16, rows, columns}};
-  }
-  if (!found) {
-    fail("{} has no tensor for {}, which a {} model with its settings needs. Check that its files belong together.",
-         checkpoint_.path().string(), name, model_.architecture);
-  }
-  if (found->shape.rows != rows || found->shape.columns != columns) {
-    fail("{} holds {} as {} by {}, but its settings imply {} by {}. Check that its files belong together.",
-         checkpoint_.path().string(), name, found->shape.rows, found->shape.columns, rows, columns);
-  }
-  return *found;
-}
-
-Weight Loader::add(WeightSource source) {
-  model_.weights.push_back(std::move(source));
-  return {static_cast<int>(model_.weights.size()) - 1};
-}
-
-Weight Loader::matrix(const std::string& name, int rows, int columns) {
-  return add({checked(checkpoint_.matrix(name), name, rows, columns)});
-}
-
-Weight Loader::vector(const std::string& name, int length) {
-  return add({checked(checkpoint_.matrix(name), name, 1, length), true});
-}
-
-Embedding Loader::embedding(float scale) {
-  return {matrix("token_embd.weight", model_.vocabulary, model_.width), scale};
-}
-
-std::vector<LayerLoader> Loader::layers() {
-  const int count = settings_.count("num_hidden_layers", layer_limit);
-  if (has(fmt::format("blk.{}.attn_norm.weight", count))) {
-    fail("{} gives {} layers, but the weights have more. Check that the files belong together.",
-         settings_.raw().source(), count);
-  }
+  settings_.publish("block_count", *count);
   std::vector<LayerLoader> layers;
-  layers.reserve(count);
-  for (int index = 0; index < count; ++index) {
+  layers.reserve(*count);
+  for (int index = 0; index < *count; ++index) {
     layers.emplace_back(*this, index);
   }
   return layers;
 }
 
-Head Loader::head(float scale) {
+Head Loader::head(float scale, std::string_view norm_module) const {
   const bool tied = settings_.flag("tie_word_embeddings");
-  return {norm("output_norm", model_.width),
-          tied ? model_.embedding.table : matrix("output.weight", model_.vocabulary, model_.width), scale};
+  return {norm(norm_module), tied ? model().embedding.table : matrix("output.weight", {model().vocabulary, width()}),
+          scale};
 }
 
-std::string LayerLoader::name(std::string_view tensor) const { return fmt::format("blk.{}.{}", index_, tensor); }
-
-RmsNorm LayerLoader::norm(std::string_view block) const {
-  return load_.norm(name(block) + "_norm", load_.model_.width);
+int Loader::window() const {
+  const Key key{"sliding_window", "attention.sliding_window"};
+  return config.contains(key.json) ? settings_.count(key, INT32_MAX) : 0;
 }
 
-Linear LayerLoader::linear(std::string_view tensor, int rows, int columns) const {
-  const std::string bias = name(tensor) + ".bias";
-  return {load_.matrix(name(tensor) + ".weight", rows, columns),
-          load_.has(bias) || load_.settings_.flag("attention_bias") ? load_.vector(bias, rows) : Weight{}};
+int Loader::head_size() const {
+  const int own_size = is_gguf() ? 0 : family().conventions.head_size;
+  const int usual = config.contains("head_dim") || own_size > 0
+                        ? own_size
+                        : width() / settings_.count("num_attention_heads", head_limit);
+  const int size = settings_.width({"head_dim", "attention.key_length"}, head_size_limit, usual);
+  settings_.publish("attention.value_length", size);
+  return size;
 }
 
-AttentionMatrices LayerLoader::attention() const {
-  const Heads& heads = load_.heads_;
-  const int width = load_.model_.width;
-  return {linear("attn_q", heads.query * heads.size, width), linear("attn_k", heads.key_value * heads.size, width),
-          linear("attn_v", heads.key_value * heads.size, width),
-          linear("attn_output", width, heads.query * heads.size)};
+int Loader::rotary_width() const {
+  const int size = head_size();
+  const float usual_share = family().conventions.rotary_share;
+  if (!is_gguf() && usual_share == 0) {
+    return size;
+  }
+  const float share =
+      is_gguf() ? 1 : std::min(settings_.factor("rope_parameters.partial_rotary_factor", usual_share), 1.0F);
+  return settings_.count("rotary_dim", size, static_cast<int>(static_cast<float>(size) * share + 1e-3F));
+}
+
+bool Loader::reorders_pairs() const {
+  const Conventions& conventions = family().conventions;
+  return purpose_ == Purpose::write_gguf && !is_gguf() && conventions.pairs != conventions.gguf_pairs;
+}
+
+const Rope& Loader::rope() {
+  if (!rope_) {
+    rope_ = rope(rotary_width());
+  }
+  return *rope_;
+}
+
+Rope Loader::rope(int rotary_width, std::string_view prefix) const {
+  if (rotary_width % 2 != 0) {
+    settings_.refuse(fmt::format("a rotation of {} values, which is an odd number", rotary_width));
+  }
+  const Conventions& conventions = family().conventions;
+  RotaryScaling scaling = rotary_scaling(settings_, prefix, rotary_width, conventions.rope_theta);
+  model().context = std::min(std::max(model().context, scaling.stretched_context), context_limit);
+  // GGUF has no settings for some scalings: it stores a divisor for each frequency.
+  const std::string_view divisors = "rope_freqs.weight";
+  if (prefix == usual_rope_prefix && is_gguf() && has(divisors)) {
+    std::ranges::transform(scaling.frequencies, values(derive(stored(divisors, 1, rotary_width / 2))),
+                           scaling.frequencies.begin(), std::divides());
+  } else if (purpose_ == Purpose::write_gguf && !scaling.divisors.empty()) {
+    define(divisors, {rotary_width / 2}, WeightSource::of_values(scaling.divisors));
+  }
+  return {derive(WeightSource::of_values(std::move(scaling.frequencies))),
+          is_gguf() || reorders_pairs() ? conventions.gguf_pairs : conventions.pairs, scaling.magnitude};
+}
+
+LayerLoader::LayerLoader(Loader& load, int index)
+    : Tensors(load.checkpoint(), load.family(), load.model(), load.norm_epsilon(), index), load_(load), index_(index) {}
+
+std::optional<std::string_view> LayerLoader::type() const {
+  if (!settings().has("layer_types")) {
+    return std::nullopt;
+  }
+  const std::span<const std::string> types = settings().raw().texts("layer_types");
+  if (index_ >= std::ssize(types)) {
+    fail("{} lists {} layer_types, which is fewer than its layers. Check the file against the model's source.",
+         settings().raw().source(), types.size());
+  }
+  return types[index_];
+}
+
+Heads LayerLoader::heads() const {
+  Heads heads{.query = settings().count_of_layer({"num_attention_heads", "attention.head_count"}, index_, head_limit)};
+  heads.key_value =
+      settings().count_of_layer({"num_key_value_heads", "attention.head_count_kv"}, index_, heads.query, heads.query);
+  heads.size = load_.head_size();
+  if (heads.query % heads.key_value != 0) {
+    settings().refuse(fmt::format("{} query heads over {} key-value heads", heads.query, heads.key_value));
+  }
+  return heads;
+}
+
+// From halves to neighbours: 0, size / 2, 1, size / 2 + 1 and so on, in each head.
+Linear LayerLoader::rotated(std::string_view module, int heads, int size, bool biased) const {
+  Conversion conversion;
+  for (int row = 0; load_.reorders_pairs() && row < heads * size; ++row) {
+    conversion.rows.push_back(row / size * size + row % size / 2 + row % 2 * (size / 2));
+  }
+  return linear(module, heads * size, load_.width(), biased, conversion);
+}
+
+AttentionMatrices LayerLoader::attention(OutputGate gate) const {
+  const auto [query, key_value, size] = heads();
+  // Families differ on whether that setting covers the output, so there the tensors decide.
+  const bool biased = settings().flag("attention_bias");
+  AttentionMatrices matrices{.query = rotated("attn_q", query, gate == OutputGate::none ? size : 2 * size, biased),
+                             .key = rotated("attn_k", key_value, size, biased),
+                             .value = linear("attn_v", key_value * size, load_.width(), biased),
+                             .output = linear("attn_output", load_.width(), query * size)};
+  if (gate == OutputGate::in_query) {
+    const auto part = [&, both = matrices.query](int first) {
+      const std::vector<int> rows = rows_in_each(query, 2 * size, first, size);
+      return Linear{derive(source_of(both.matrix).select_rows(rows)),
+                    both.bias ? derive(source_of(both.bias).select_rows(rows)) : Weight{}};
+    };
+    matrices.query = part(0);
+    matrices.gate = part(size);
+  }
+  return matrices;
 }
 
 QueryKeyNorms LayerLoader::query_key_norms(NormSpan span) const {
-  const Heads& heads = load_.heads_;
-  return {load_.norm(name("attn_q_norm"), heads.size * (span == NormSpan::head ? 1 : heads.query)),
-          load_.norm(name("attn_k_norm"), heads.size * (span == NormSpan::head ? 1 : heads.key_value))};
-}
-
-MlpMatrices LayerLoader::mlp() const {
-  if (load_.has(name("ffn_up.bias"))) {
-    load_.settings_.refuse("biases in its feed-forward layers");
-  }
-  const int hidden = load_.settings_.width("intermediate_size", width_limit);
-  const int width = load_.model_.width;
-  return {load_.matrix(name("ffn_gate.weight"), hidden, width), load_.matrix(name("ffn_up.weight"), hidden, width),
-          load_.matrix(name("ffn_down.weight"), width, hidden), hidden};
-}
-
-Router LayerLoader::router(Weighting weighting) const {
-  return {load_.matrix(name("ffn_gate_inp.weight"), expert_count(), load_.model_.width),
-          load_.settings_.count("num_experts_per_tok", std::min(expert_count(), chosen_expert_limit)), weighting};
-}
-
-ExpertLayer LayerLoader::experts() const {
-  const Settings& settings = load_.settings_;
-  if (settings.raw().integer("shared_intermediate_size").value_or(0) != 0) {
-    settings.refuse("a shared expert");
-  }
-  const bool own_width = settings.raw().contains("moe_intermediate_size");
-  const int hidden = settings.width(own_width ? "moe_intermediate_size" : "intermediate_size", width_limit);
-  const int width = load_.model_.width;
-  std::vector<StoredExpert>& layer = load_.model_.experts.emplace_back();
-  for (int index = 0; index < expert_count(); ++index) {
-    const std::string what = fmt::format("expert {} of layer {}", index, index_);
-    const auto part = [&](ExpertPart which, int rows, int columns) {
-      return load_.checked(load_.checkpoint_.expert(index_, index, which), what, rows, columns);
-    };
-    layer.push_back({part(ExpertPart::gate, hidden, width), part(ExpertPart::up, hidden, width),
-                     part(ExpertPart::down, width, hidden)});
-    if (!std::ranges::equal(layer.back(), layer.front(), {}, &StoredMatrix::shape, &StoredMatrix::shape)) {
-      settings.refuse("experts of different types in one layer");
-    }
-  }
-  const StoredExpert& first = layer.front();
-  return {static_cast<int>(load_.model_.experts.size()) - 1, expert_count(), first[0].shape, first[1].shape,
-          first[2].shape};
+  const auto [query, key_value, size] = heads();
+  return {norm("attn_q_norm", size * (span == NormSpan::head ? 1 : query)),
+          norm("attn_k_norm", size * (span == NormSpan::head ? 1 : key_value))};
 }
 
 }  // namespace sluice

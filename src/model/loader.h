@@ -1,86 +1,108 @@
 // The words that a family is written in: each finds some tensors, checks their shapes, and returns a block's part.
 #pragma once
 
-#include <string>
+#include <optional>
 #include <string_view>
 #include <vector>
 
-#include "model/model.h"
+#include "model/blocks/attention.h"
+#include "model/blocks/dense_mlp.h"
+#include "model/rotary_scaling.h"
 #include "model/settings.h"
+#include "model/tensors.h"
 
 namespace sluice {
 
-// What a family assumes where config.json is silent, and how converters write it as GGUF.
-struct Conventions {
-  float norm_epsilon = 1e-6F;
-  float rope_theta = 1e4F;
-  int head_size = 0;  // 0 for the width over the heads
-  RotaryPairs gguf_pairs = RotaryPairs::halves;
-};
+inline constexpr int width_limit = 1 << 17;
+inline constexpr int head_limit = 512;
+inline constexpr int layer_limit = 512;
 
 class LayerLoader;
 
-// With a bare config.json there is nothing to find, and the tensors are taken to be as the settings imply.
-class Loader {
+// A model's settings, as its family has adapted them. It is a base of Loader only so that it is made first.
+struct FamilySettings {
+  FamilySettings(const Checkpoint& checkpoint, const Family& family);
+  Metadata gguf;
+  Metadata config;
+};
+
+class Loader : private FamilySettings, public Tensors {
  public:
-  Loader(const Checkpoint& checkpoint, const Conventions& conventions, Model& model);
+  Loader(const Checkpoint& checkpoint, const Family& family, Purpose purpose, Model& model);
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
 
   const Settings& settings() const { return settings_; }
-  bool is_gguf() const { return checkpoint_.container() == Container::gguf; }
+  int width() const { return model().width; }
+  Purpose purpose() const { return purpose_; }
 
-  Embedding embedding(float scale = 1);
-  std::vector<LayerLoader> layers();
-  Head head(float scale = 1);
-  const Heads& heads() const { return heads_; }
-  const Rope& rope() const { return rope_; }
+  Embedding embedding(float scale = 1) const;
+  // As many as the settings say, or `count`. Those that predict further tokens are left out.
+  std::vector<LayerLoader> layers(std::optional<int> count = {});
+  Head head(float scale = 1, std::string_view norm_module = "output_norm") const;
+
+  // The rotation of the family's heads, made once.
+  const Rope& rope();
+  // That of `rotary_width` values, by the settings under `prefix`. Only the usual prefix is published.
+  Rope rope(int rotary_width, std::string_view prefix = usual_rope_prefix) const;
   // In tokens, or 0 for none.
-  int window() const {
-    return settings_.raw().contains("sliding_window") ? settings_.count("sliding_window", INT32_MAX) : 0;
-  }
+  int window() const;
 
  private:
   friend LayerLoader;
 
-  Heads read_heads(const Conventions& conventions) const;
-  Rope read_rope(const Conventions& conventions);
-  bool has(const std::string& name) const { return checkpoint_.matrix(name).has_value(); }
-  bool is_bare() const { return checkpoint_.container() == Container::config_only; }
-  StoredMatrix checked(const std::optional<StoredMatrix>& found, std::string_view name, int rows, int columns) const;
-  Weight add(WeightSource source);
-  Weight matrix(const std::string& name, int rows, int columns);
-  Weight vector(const std::string& name, int length);
-  RmsNorm norm(const std::string& name, int length) { return {vector(name + ".weight", length), norm_epsilon_}; }
+  int head_size() const;
+  int rotary_width() const;
+  // Whether query and key rows are put in GGUF's order, where that is not the file's.
+  bool reorders_pairs() const;
 
-  const Checkpoint& checkpoint_;
+  Purpose purpose_;
   Settings settings_;
-  Model& model_;
-  float norm_epsilon_;
-  Heads heads_;
-  Rope rope_;
+  std::optional<Rope> rope_;
 };
 
 enum class NormSpan { head, projection };
 
-class LayerLoader {
+// Whether each head's query rows are followed by as many that gate its output.
+enum class OutputGate { none, in_query };
+
+class LayerLoader : public Tensors {
  public:
-  LayerLoader(Loader& load, int index) : load_(load), index_(index) {}
+  LayerLoader(Loader& load, int index);
 
   int index() const { return index_; }
+  Loader& load() const { return load_; }
+  // This layer's entry in config.json's `layer_types`, or nothing.
+  std::optional<std::string_view> type() const;
 
-  // `block` is "attn" or "ffn".
-  RmsNorm norm(std::string_view block) const;
-  AttentionMatrices attention() const;
+  Heads heads() const;
+  AttentionMatrices attention(OutputGate gate = OutputGate::none) const;
   QueryKeyNorms query_key_norms(NormSpan span) const;
+
   // GGUF has no setting for which layers are dense: only the tensors show it.
-  bool stores_mlp() const { return load_.has(name("ffn_up.weight")); }
-  MlpMatrices mlp() const;
-  Router router(Weighting weighting) const;
-  ExpertLayer experts() const;
+  bool stores_mlp() const { return has("ffn_up.weight"); }
+  // Of the settings' usual width, or of `hidden`.
+  MlpMatrices mlp(int hidden = 0, Gated gated = Gated::yes) const;
+  Router router(Weighting weighting, Score score = Score::softmax) const;
+  // DeepSeek-V3's, which many have taken up: a bias on the choice alone, groups and a scale, as the settings give them.
+  Router biased_router(Score score = Score::sigmoid) const;
+  // They read and write `rows_width` values, or the model's width.
+  ExpertLayer experts(Gated gated = Gated::yes, int rows_width = 0) const;
+  SharedExpert shared_expert(int hidden, Gated gated = Gated::yes) const;
+
+  // Qwen2-MoE's feed-forward block: softmax-routed experts, and a shared one behind a sigmoid gate.
+  RoutedExperts qwen_mixture(const RmsNorm& norm, Weighting weighting) const;
+  // Whether Qwen's settings give this layer experts.
+  bool is_qwen_sparse() const;
+  // DeepSeek-V3's: dense in the first layers, and then a biased router and shared experts.
+  Block deepseek_feed_forward(const RmsNorm& norm) const;
 
  private:
-  std::string name(std::string_view tensor) const;
-  Linear linear(std::string_view tensor, int rows, int columns) const;
-  int expert_count() const { return load_.settings_.count("num_experts", expert_limit); }
+  const Settings& settings() const { return load_.settings_; }
+  int expert_count() const { return settings().count({"num_experts", "expert_count"}, expert_limit); }
+  int expert_width() const;
+  MlpMatrices mlp_matrices(std::string_view suffix, int hidden, Gated gated) const;
+  Linear rotated(std::string_view module, int heads, int size, bool biased) const;
 
   Loader& load_;
   int index_;

@@ -3,19 +3,11 @@
 #include <algorithm>
 
 namespace sluice {
-namespace {
-
-bool begins_layer(const Block& block) {
-  return std::visit([](const auto& kind) { return kind.phase == Phase::attention; }, block);
-}
-
-}  // namespace
-
-int Model::layers() const { return static_cast<int>(std::ranges::count_if(blocks, begins_layer)); }
+int Model::layers() const { return static_cast<int>(std::ranges::count_if(blocks, &Block::mixes_tokens)); }
 
 Stage Model::layers_before(int layer) const {
   const auto cut =
-      std::ranges::find_if(blocks, [&](const Block& block) { return begins_layer(block) && layer-- == 0; });
+      std::ranges::find_if(blocks, [&](const Block& block) { return block.mixes_tokens() && layer-- == 0; });
   return {.end_block = static_cast<int>(cut - blocks.begin()), .has_head = false};
 }
 
@@ -30,7 +22,7 @@ std::span<const Block> Model::blocks_of(const Stage& stage) const {
 std::vector<const RoutedExperts*> Model::routed_blocks(const Stage& stage) const {
   std::vector<const RoutedExperts*> found;
   for (const Block& block : blocks_of(stage)) {
-    if (const auto* routed = std::get_if<RoutedExperts>(&block)) {
+    if (const RoutedExperts* routed = block.routed()) {
       found.push_back(routed);
     }
   }
@@ -48,9 +40,13 @@ std::vector<Weight> Model::weights_of(const Stage& stage) const {
   }
   if (stage.has_head) {
     all.insert(all.end(), {head.norm.weight, head.matrix});
+  } else {
+    for (const RoutedExperts* routed : routed_blocks({stage.end_block, whole().end_block})) {
+      all.insert(all.end(), {routed->biases.gate, routed->biases.up, routed->biases.down});
+    }
   }
   for (const Block& block : blocks_of(stage)) {
-    std::ranges::copy(std::visit([](const auto& kind) { return kind.weights(); }, block), std::back_inserter(all));
+    std::ranges::copy(block.weights(), std::back_inserter(all));
   }
   std::erase_if(all, [](Weight weight) { return !weight; });
   std::ranges::sort(all, {}, &Weight::index);
@@ -61,7 +57,7 @@ std::vector<Weight> Model::weights_of(const Stage& stage) const {
 uint64_t Model::dense_bytes(const Stage& stage) const {
   uint64_t bytes = 0;
   for (const Weight weight : weights_of(stage)) {
-    bytes += weights[weight.index].placed_shape().bytes();
+    bytes += weights[weight.index].shape.bytes();
   }
   return bytes;
 }
@@ -70,7 +66,7 @@ TokenBytes Model::token_bytes(const Stage& stage) const {
   TokenBytes read{.dense = dense_bytes(stage)};
   // A token reads one row of the embedding, unless the head shares it.
   if (stage.embeds && !(stage.has_head && embedding.table.index == head.matrix.index)) {
-    read.dense -= weights[embedding.table.index].stored.shape.bytes();
+    read.dense -= weights[embedding.table.index].shape.bytes();
   }
   for (const RoutedExperts* routed : routed_blocks(stage)) {
     read.experts += bytes_of(experts[routed->experts.index].front()) * routed->router.chosen;
@@ -79,18 +75,17 @@ TokenBytes Model::token_bytes(const Stage& stage) const {
 }
 
 Needs Model::needs(const Stage& stage) const {
-  Needs needs{.limits = {.width = width}};
+  Needs needs{.limits = {.width = width}, .page_type = page_type};
   for (const Block& block : blocks_of(stage)) {
-    std::visit([&](const auto& kind) { kind.add_needs(needs); }, block);
+    block.add_needs(needs);
   }
   return needs;
 }
 
 ModelSize Model::size() const {
-  ModelSize size;
+  ModelSize size{.dense_bytes = dense_bytes(whole())};
   for (const WeightSource& weight : weights) {
-    size.parameters += weight.computed.empty() ? weight.stored.shape.weights() : 0;
-    size.dense_bytes += weight.placed_shape().bytes();
+    size.parameters += weight.name.empty() ? 0 : weight.shape.weights();
   }
   size.active_parameters = size.parameters;
   for (const RoutedExperts* routed : routed_blocks(whole())) {

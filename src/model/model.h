@@ -2,18 +2,13 @@
 #pragma once
 
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "experts/catalogue.h"
-#include "model/blocks/attention.h"
-#include "model/blocks/dense_mlp.h"
+#include "model/block.h"
 #include "model/blocks/routed_experts.h"
 
 namespace sluice {
-
-// A block reads the residual stream and adds to it. Each kind has `phase`, `weights`, `add_needs` and `run`.
-using Block = std::variant<Attention, DenseMlp, RoutedExperts>;
 
 struct Embedding {
   Weight table;
@@ -24,6 +19,7 @@ struct Head {
   RmsNorm norm;
   Weight matrix;
   float scale = 1;
+  float cap = 0;  // if not 0, a logit x becomes cap * tanh(x / cap)
 };
 
 struct ModelSize {
@@ -63,6 +59,12 @@ struct Model {
   int context = 0;  // the most tokens that it was trained for
   std::vector<WeightSource> weights;
   ExpertCatalogue experts;
+  std::vector<int> expert_layers;  // the layer that each of `experts` belongs to, as the files count them
+  std::string gguf_architecture;
+  Metadata gguf_settings;  // without the architecture's name before them
+
+  // The user's choice, made before planning.
+  PageType page_type = PageType::f16;
 
   void add(const Block& block) { blocks.push_back(block); }
   Needs needs() const { return needs(whole()); }
@@ -80,14 +82,18 @@ struct Model {
   std::vector<const RoutedExperts*> routed_blocks(const Stage& stage) const;
   // In `experts`, of the first at or after the stage's start.
   int first_expert_layer(const Stage& stage) const;
-  // Each once, in the order in which they were named.
+  // Each once, in the order in which they were named. A stage with no head also has the later experts' biases, since
+  // its back end may be asked to compute those experts.
   std::vector<Weight> weights_of(const Stage& stage) const;
   uint64_t dense_bytes(const Stage& stage) const;
   TokenBytes token_bytes(const Stage& stage) const;
   Needs needs(const Stage& stage) const;
 };
 
+// To write a GGUF, the named weights are exactly those that it holds. To run, a file's own order may be kept.
+enum class Purpose { run, write_gguf };
+
 // Chooses the family, and checks every tensor that it needs against the settings.
-Model describe_model(const Checkpoint& checkpoint);
+Model describe_model(const Checkpoint& checkpoint, Purpose purpose = Purpose::run);
 
 }  // namespace sluice

@@ -6,7 +6,7 @@ namespace sluice {
 
 PlacedExperts::PlacedExperts(const Model& model, const Checkpoint& checkpoint, Backend& backend)
     : backend_(backend),
-      ends_model_(std::holds_alternative<RoutedExperts>(model.blocks.back())),
+      ends_model_(model.blocks.back().routed() != nullptr),
       most_chosen_(model.needs().limits.chosen_experts) {
   std::vector<ExpertWeights> table;
   for (const std::vector<StoredExpert>& layer : model.experts) {
@@ -16,7 +16,10 @@ PlacedExperts::PlacedExperts(const Model& model, const Checkpoint& checkpoint, B
     constexpr std::array parts{&ExpertWeights::gate, &ExpertWeights::up, &ExpertWeights::down};
     for (size_t part = 0; part < parts.size(); ++part) {
       for (size_t index = 0; index < layer.size(); ++index) {
-        table[first_expert_.back() + index].*parts[part] = place(backend, checkpoint, layer[index][part]).data;
+        if (const StoredMatrix& stored = layer[index][part]; stored.shape.rows > 0) {
+          table[first_expert_.back() + index].*parts[part] =
+              place(backend, checkpoint, WeightSource::of_file(stored)).data;
+        }
       }
     }
   }

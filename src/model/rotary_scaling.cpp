@@ -17,35 +17,56 @@ float blend(float frequency, double factor, double kept) {
   return static_cast<float>(frequency * (kept + (1 - kept) / factor));
 }
 
-int original_context(const Settings& settings) {
-  constexpr std::string_view key = "rope_parameters.original_max_position_embeddings";
-  return settings.count(settings.raw().contains(key) ? key : "max_position_embeddings", INT32_MAX);
-}
+// The settings under one prefix.
+class RopeSettings {
+ public:
+  RopeSettings(const Settings& settings, std::string_view prefix) : settings_(settings), prefix_(prefix) {}
+
+  std::string key(std::string_view name) const { return fmt::format("{}{}", prefix_, name); }
+  bool has(std::string_view name) const { return settings_.raw().contains(key(name)); }
+  double number(std::string_view name) const { return settings_.raw().number(key(name)).value_or(0); }
+  float factor(std::string_view name, std::optional<float> fallback = {}) const {
+    return settings_.factor({key(name)}, fallback);
+  }
+  bool flag(std::string_view name, bool fallback) const { return settings_.flag({key(name)}, fallback); }
+  int context() const { return settings_.count("max_position_embeddings", INT32_MAX); }
+  int original_context() const {
+    return settings_.count({key("original_max_position_embeddings")}, INT32_MAX, context());
+  }
+
+  void publish(std::string_view gguf_name, Metadata::Value value) const {
+    if (prefix_ == usual_rope_prefix) {
+      settings_.publish(gguf_name, std::move(value));
+    }
+  }
+
+ private:
+  const Settings& settings_;
+  std::string_view prefix_;
+};
 
 // Llama 3 slows the pairs that turn few times within the original context.
-void apply_llama3(const Settings& settings, RotaryScaling& scaling) {
-  const double factor = settings.factor("rope_parameters.factor");
-  const double few_turns = settings.factor("rope_parameters.low_freq_factor");
-  const double many_turns = settings.factor("rope_parameters.high_freq_factor");
+void apply_llama3(const RopeSettings& settings, RotaryScaling& scaling) {
+  const double factor = settings.factor("factor");
+  const double few_turns = settings.factor("low_freq_factor");
+  const double many_turns = settings.factor("high_freq_factor");
   for (float& frequency : scaling.frequencies) {
-    const double turns = static_cast<double>(original_context(settings)) * frequency / turn;
+    const double turns = static_cast<double>(settings.original_context()) * frequency / turn;
     frequency = blend(frequency, factor, (turns - few_turns) / std::max(many_turns - few_turns, 1e-9));
   }
 }
 
 // YaRN does the same with a ramp over the pairs' indices, and sharpens attention to make up for it.
-void apply_yarn(const Settings& settings, double theta, RotaryScaling& scaling) {
-  const double original = original_context(settings);
-  const double factor = settings.raw().contains("rope_parameters.factor")
-                            ? settings.factor("rope_parameters.factor")
-                            : settings.count("max_position_embeddings", INT32_MAX) / original;
+void apply_yarn(const RopeSettings& settings, double theta, RotaryScaling& scaling) {
+  const double original = settings.original_context();
+  const double factor = settings.has("factor") ? settings.factor("factor") : settings.context() / original;
   const auto pairs = static_cast<double>(scaling.frequencies.size());
   const auto pair_that_turns = [&](double turns) {
     return pairs * std::log(original / turns / turn) / std::log(theta);
   };
-  double first = pair_that_turns(settings.factor("rope_parameters.beta_fast", 32));
-  double last = pair_that_turns(settings.factor("rope_parameters.beta_slow", 1));
-  if (settings.flag("rope_parameters.truncate", true)) {
+  double first = pair_that_turns(settings.factor("beta_fast", 32));
+  double last = pair_that_turns(settings.factor("beta_slow", 1));
+  if (settings.flag("truncate", true)) {
     first = std::floor(first);
     last = std::ceil(last);
   }
@@ -57,33 +78,58 @@ void apply_yarn(const Settings& settings, double theta, RotaryScaling& scaling) 
   }
 
   const auto sharpening = [&](double weight) { return 1 + 0.1 * weight * std::log(std::max(factor, 1.0)); };
-  const double weight = settings.raw().number("rope_parameters.mscale").value_or(0);
-  const double shared_weight = settings.raw().number("rope_parameters.mscale_all_dim").value_or(0);
+  const double weight = settings.number("mscale");
+  const double shared_weight = settings.number("mscale_all_dim");
   const double usual =
       weight != 0 && shared_weight != 0 ? sharpening(weight) / sharpening(shared_weight) : sharpening(1);
-  scaling.magnitude = settings.factor("rope_parameters.attention_factor", static_cast<float>(usual));
+  scaling.magnitude = settings.factor("attention_factor", static_cast<float>(usual));
   scaling.stretched_context = static_cast<int>(std::min<double>(original * factor, INT32_MAX));
+
+  settings.publish("rope.scaling.type", std::string("yarn"));
+  settings.publish("rope.scaling.factor", factor);
+  settings.publish("rope.scaling.original_context_length", int64_t{settings.original_context()});
+  settings.publish("rope.scaling.yarn_beta_fast", double{settings.factor("beta_fast", 32)});
+  settings.publish("rope.scaling.yarn_beta_slow", double{settings.factor("beta_slow", 1)});
+  if (settings.has("attention_factor")) {
+    settings.publish("rope.scaling.attn_factor", scaling.magnitude / sharpening(1));
+  }
+}
+
+// Gemma turns only the fastest pairs of a head, at the speeds that they would have if all turned.
+void apply_proportional(const RopeSettings& settings, RotaryScaling& scaling) {
+  const double turning = settings.factor("partial_rotary_factor", 1) * static_cast<double>(scaling.frequencies.size());
+  for (size_t pair = 0; pair < scaling.frequencies.size(); ++pair) {
+    scaling.frequencies[pair] /= static_cast<double>(pair + 1) <= turning + 1e-3 ? settings.factor("factor", 1) : 1e30F;
+  }
 }
 
 }  // namespace
 
-RotaryScaling rotary_scaling(const Settings& settings, int width, float default_theta) {
-  const float theta = settings.factor("rope_parameters.rope_theta", default_theta);
-  RotaryScaling scaling;
+RotaryScaling rotary_scaling(const Settings& all_settings, std::string_view prefix, int width, float default_theta) {
+  const RopeSettings settings(all_settings, prefix);
+  const float theta = settings.factor("rope_theta", default_theta);
+  settings.publish("rope.freq_base", double{theta});
+  settings.publish("rope.dimension_count", int64_t{width});
+  std::vector<float> plain;
   for (int i = 0; i < width; i += 2) {
-    scaling.frequencies.push_back(1 / std::pow(theta, static_cast<float>(i) / static_cast<float>(width)));
+    plain.push_back(1 / std::pow(theta, static_cast<float>(i) / static_cast<float>(width)));
   }
-  const std::string_view type = settings.raw().text("rope_parameters.rope_type").value_or("default");
+  RotaryScaling scaling{plain};
+  const std::string_view type = all_settings.raw().text(settings.key("rope_type")).value_or("default");
   if (type == "linear") {
     for (float& frequency : scaling.frequencies) {
-      frequency /= settings.factor("rope_parameters.factor");
+      frequency /= settings.factor("factor");
     }
-  } else if (type == "llama3") {
-    apply_llama3(settings, scaling);
+    settings.publish("rope.scaling.type", std::string(type));
+    settings.publish("rope.scaling.factor", double{settings.factor("factor")});
+  } else if (type == "llama3" || type == "proportional") {
+    (type == "llama3" ? apply_llama3 : apply_proportional)(settings, scaling);
+    std::ranges::transform(plain, scaling.frequencies, std::back_inserter(scaling.divisors), std::divides());
   } else if (type == "yarn") {
     apply_yarn(settings, theta, scaling);
   } else if (type != "default" && type != "dynamic") {  // dynamic changes nothing within the model's own context
-    settings.refuse(fmt::format("the rotary scaling '{}' (it has linear, dynamic, llama3 and yarn)", type));
+    all_settings.refuse(
+        fmt::format("the rotary scaling '{}' (it has linear, dynamic, llama3, proportional and yarn)", type));
   }
   return scaling;
 }

@@ -40,6 +40,7 @@ void TieredExperts::mix(const RoutedExperts& block, MixExperts op, Pass& pass) {
     store.prefetch(layer + 1, seen.guessed);
   }
   layer_ = {.index = layer, .first_expert = store.first_expert(layer), .op = &op, .leases = &leases};
+  host_biases_ = block.biases.in(host_weights_);
   find_misses(routed);
   // A large step will need every later layer's experts, however cold.
   if (op.in.count * op.routing.chosen >= op.experts) {
@@ -136,6 +137,7 @@ void TieredExperts::compute_on_cpu(const SeenRouting& seen) {
   op.routing = {cpu_routing_.data(), seen.routing.weights, seen.routing.chosen};
   op.table = layer_.leases->table();
   op.feed = this;
+  op.biases = host_biases_;
   op.residual = seen.sum;
   tiers_.cpu.mix_experts(op);
 }

@@ -29,6 +29,9 @@ class TieredExperts final : public StoredExperts, private ExpertFeed {
 
   void mix(const RoutedExperts& block, MixExperts op, Pass& pass) override;
 
+  // The weights that the CPU's executor has placed, for the experts' biases.
+  void use_host_weights(std::span<const Matrix> weights) { host_weights_ = weights; }
+
   // What the store's counts lack.
   const ExpertCounts& counts() const { return counts_; }
   // Since the last call. The GPU's own clock takes this time for compute.
@@ -67,6 +70,8 @@ class TieredExperts final : public StoredExperts, private ExpertFeed {
 
   const Model& model_;
   Tiers tiers_;
+  std::span<const Matrix> host_weights_;
+  ExpertBiases host_biases_;  // of the layer at hand
   ExpertCounts counts_;
   double disk_wait_s_ = 0;
   double pcie_free_at_s_ = 0;  // as the measured speed has it

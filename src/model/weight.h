@@ -1,6 +1,10 @@
-// How blocks name their weights before anything has been read.
+// How blocks name their weights before anything has been read, and how each is made from what its file holds.
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "format/checkpoint.h"
@@ -13,14 +17,30 @@ struct Weight {
   explicit operator bool() const { return index >= 0; }
 };
 
-struct WeightSource {
-  StoredMatrix stored;
-  bool as_floats = false;       // a vector, which operations take as float32 however it is stored
-  std::vector<float> computed;  // in place of stored values
+// Fills one matrix from all the values of another.
+using Rework = std::function<void(std::span<const float> from, std::span<float> to)>;
 
-  MatrixShape placed_shape() const {
-    return as_floats ? MatrixShape{TensorType::f32, stored.shape.rows, stored.shape.columns} : stored.shape;
-  }
+// A stored matrix, some rows of another source, or the result of a function.
+struct WeightSource {
+  static WeightSource of_file(const StoredMatrix& stored) { return {.shape = stored.shape, .stored = stored}; }
+  static WeightSource of_values(std::vector<float> values);
+
+  // Keeps its type.
+  WeightSource select_rows(std::vector<int> order) const;
+  // In F32 if this is, and otherwise in 16 bits.
+  WeightSource reworked(int new_rows, int new_columns, Rework function) const;
+  WeightSource as_floats() const;
+
+  MatrixShape shape;
+  StoredMatrix stored;                         // with neither `rows` nor `rework`
+  std::shared_ptr<const WeightSource> parent;  // what those two take, if anything
+  std::vector<int> rows;
+  Rework rework;
+
+  // Where a GGUF of the model holds this as a tensor. The rest are made from those, or from settings.
+  std::string name;
+  std::vector<int> extents;  // outermost first
+  bool stays_float = false;  // operations take it as float32
 };
 
 struct RmsNorm {

@@ -184,6 +184,9 @@ class StandInGpu final : public Accelerator {
   void embed(const Embed& op) override { cpu_->embed(op); }
   void gather_outputs(const GatherOutputs& op) override { cpu_->gather_outputs(op); }
   void project(const Project& op) override { cpu_->project(op); }
+  void blend(const Blend& op) override { cpu_->blend(op); }
+  RecurrentOperations& recurrent() override { return cpu_->recurrent(); }
+  LatentOperations& latent() override { return cpu_->latent(); }
   void attend(const Attend& op) override { cpu_->attend(op); }
   void gated_mlp(const GatedMlp& op) override { cpu_->gated_mlp(op); }
   void route(const Route& op) override { cpu_->route(op); }

@@ -9,6 +9,8 @@ import torch
 TOKEN_COUNT = 150
 # The largest error allowed in one log-probability of an F32 model. Keys and values are rounded to half precision.
 TOLERANCE = 0.02
+# And on average, with the float32 arithmetic of the scalar kernels.
+MEAN_TOLERANCE = 0.002
 # How far, in router logits, the last chosen expert leads the first one left out.
 ROUTER_MARGIN = 0.02
 
@@ -45,6 +47,32 @@ def router_margins(model: Any, tokens: list[int]) -> np.ndarray:
     return torch.stack(margins).amin(0).numpy()
 
 
+class ChoiceMargins(torch.overrides.TorchFunctionMode):
+    """Watches every top-k, of routers, groups and indexers alike, for how narrowly each token's choices were made."""
+
+    def __init__(self, tokens: int) -> None:
+        super().__init__()
+        self.margins = torch.full([tokens], torch.inf)
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        options = options or {}
+        if getattr(function, "__name__", "") == "topk":
+            scores, chosen = arguments[0], arguments[1] if len(arguments) > 1 else options["k"]
+            if chosen < scores.shape[-1]:
+                best = scores.topk(chosen + 1).values
+                gaps = (best[..., -2] - best[..., -1]).nan_to_num(torch.inf)
+                self.margins = self.margins.minimum(gaps.reshape(len(self.margins), -1).amin(1))
+        return function(*arguments, **options)
+
+
+def near_ties(model: Any, tokens: list[int], margin: float) -> np.ndarray:
+    if hasattr(model, "recipe") and model.recipe.export:
+        with ChoiceMargins(len(tokens)) as watch:
+            all_logprobs(model, tokens)
+        return watch.margins.numpy() < model.recipe.margin * margin / ROUTER_MARGIN
+    return router_margins(model, tokens) < margin if routers(model) else np.zeros(len(tokens), bool)
+
+
 def decisive_tokens(model: Any, margin: float = ROUTER_MARGIN, start: list[int] | None = None) -> list[int]:
     """Random tokens, redrawn until no router is near a tie.
 
@@ -57,7 +85,7 @@ def decisive_tokens(model: Any, margin: float = ROUTER_MARGIN, start: list[int] 
     if start and len(start) == TOKEN_COUNT:
         tokens = np.array(start) % model.config.vocab_size
     # A token's routing depends on no later one, so the settled prefix only grows.
-    while routers(model) and (close := router_margins(model, tokens.tolist()) < margin).any():
+    while (close := near_ties(model, tokens.tolist(), margin)).any():
         tokens[close] = random.integers(model.config.vocab_size, size=close.sum())
     return tokens.tolist()
 

@@ -36,9 +36,11 @@ class Scorer:
         with ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) // 2)) as pool:
             return list(pool.map(lambda run: self.logprobs(run[0], tokens, *run[1:]), runs))
 
-    def check(self, models: Sequence[Path], tokens: list[int], expected: np.ndarray, tolerance: float) -> None:
-        """Holds each model to the reference, as one prefill and token by token."""
+    def check(self, models: Sequence[Path], tokens: list[int], expected: np.ndarray, tolerance: float) -> list[float]:
+        """Holds each model to the reference, as one prefill and token by token. Returns each run's mean error."""
         runs = [(model, *flags) for model in models for flags in ((), TOKEN_BY_TOKEN)]
-        for (model, *flags), actual in zip(runs, self.each(tokens, runs), strict=True):
+        answers = self.each(tokens, runs)
+        for (model, *flags), actual in zip(runs, answers, strict=True):
             how = "token by token" if flags else "prefill"
             assert_close(actual, expected, tolerance, f"{model.name} on {self.backend}, {how}")
+        return [float(np.abs(actual - expected).mean()) for actual in answers]

@@ -11,7 +11,8 @@ from model.tiny_models import RECIPES, tokenizer
 @pytest.mark.parametrize("name", RECIPES)
 def test_family_agrees_with_transformers(scorer, tiny, name):
     case = tiny(name)
-    scorer.check([case.folder, case.gguf], case.tokens, case.expected, reference.TOLERANCE)
+    errors = scorer.check([case.folder, case.gguf], case.tokens, case.expected, reference.TOLERANCE)
+    assert scorer.backend != "scalar" or max(errors) < reference.MEAN_TOLERANCE
 
 
 def test_chunks_that_straddle_pages_and_the_window_agree_with_transformers(scorer, tiny):

@@ -121,7 +121,9 @@ def test_llama_cpp_reads_the_gguf_as_the_same_model(llama_tool, tiny, tmp_path, 
     assert result.returncode == 0, result.stderr
 
     tokens, actual = read_saved_logprobs(tmp_path / "saved")
-    expected = reference.all_logprobs(tiny(name).model, tokens)[len(tokens) // 2 : -1].numpy()
+    recipe = RECIPES[name]
+    model = build(recipe.varied(**recipe.as_llama_cpp)) if recipe.as_llama_cpp else tiny(name).model
+    expected = reference.all_logprobs(model, tokens)[len(tokens) // 2 : -1].numpy()
     # The file keeps nothing that lies more than 16 below a row's best.
     expected = np.maximum(expected, expected.max(-1, keepdims=True) - 16)
     reference.assert_close(actual.ravel(), expected.ravel(), 0.002, f"{name} in llama.cpp")

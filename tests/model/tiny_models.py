@@ -6,10 +6,11 @@ To keep them for a closer look:  PYTHONPATH=.:tests python -m model.tiny_models 
 import argparse
 import copy
 import functools
+import importlib
+import json
 import math
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from bench.byte_alphabet import byte_alphabet
 from bench.gguf_export import encode, model_metadata, model_tensors, named_weights, stays_float, tokenizer_metadata
 from bench.gguf_file import Metadata, Tensor, write_gguf
 from bench.random_blocks import FACTORS, random_blocks
+from model import reference
+from model.recipe import Recipe, rotary
 
 transformers.logging.disable_progress_bar()
 
@@ -51,20 +54,6 @@ COMMON = {
     "eos_token_id": VOCABULARY.index(END),
     "pad_token_id": None,
 }
-
-
-@dataclass(frozen=True)
-class Recipe:
-    model_type: str
-    settings: dict[str, Any]
-    beyond_llama_cpp: str = ""  # what llama.cpp ignores or refuses in this model, if anything
-
-    def varied(self, beyond_llama_cpp: str = "", **settings: Any) -> "Recipe":
-        return Recipe(self.model_type, self.settings | settings, beyond_llama_cpp)
-
-
-def rotary(rope_type: str, **settings: Any) -> dict[str, Any]:
-    return {"rope_type": rope_type, "rope_theta": 300.0, **settings}
 
 
 GRANITE_MOE = Recipe(
@@ -113,6 +102,8 @@ RECIPES = {
     ),
     "qwen3": Recipe("qwen3", {"head_dim": 128, "tie_word_embeddings": True}),
 }
+for module in sorted((Path(__file__).parent / "families").glob("*.py")):
+    RECIPES |= getattr(importlib.import_module(f"model.families.{module.stem}"), "RECIPES", {})
 
 
 @functools.cache
@@ -131,9 +122,9 @@ def random_weights(name: str, shape: tuple[int, ...]) -> np.ndarray:
     random = np.random.default_rng(zlib.crc32(name.encode()))
     if "norm" in name:
         return random.uniform(0.5, 1.5, shape)
-    if name.endswith(".bias"):
+    if name.endswith("bias"):
         spread = 0.3
-    elif name == "token_embd.weight":
+    elif name.endswith(("token_embd.weight", "embed_tokens.weight", "embeddings.weight")):
         spread = EMBEDDING_SPREAD
     else:
         spread = shape[-1] ** -0.5
@@ -141,7 +132,8 @@ def random_weights(name: str, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def config_of(recipe: Recipe) -> Any:
-    return transformers.AutoConfig.for_model(recipe.model_type, **copy.deepcopy(COMMON | recipe.settings))
+    settings = {name: value for name, value in (COMMON | recipe.settings).items() if value is not ...}
+    return transformers.AutoConfig.for_model(recipe.model_type, **copy.deepcopy(settings))
 
 
 def outline_of(recipe: Recipe) -> Any:
@@ -169,15 +161,27 @@ def build(recipe: Recipe) -> Any:
     """The recipe's model in float32. A tensor's values depend on its name and shape alone."""
     config = config_of(recipe)
     model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32, attn_implementation="eager")
-    for name, values in named_weights(model).items():
-        values.copy_(torch.from_numpy(random_weights(name, tuple(values.shape))))
+    for name, values in (model.state_dict() if recipe.export else named_weights(model)).items():
+        shape = tuple(values.shape)
+        drawn = recipe.draw(name, shape, np.random.default_rng(zlib.crc32(name.encode()))) if recipe.draw else None
+        if name != "lm_head.weight" or not config.tie_word_embeddings:
+            values.copy_(torch.as_tensor(random_weights(name, shape) if drawn is None else drawn))
+    model.recipe = recipe
     return model.eval().requires_grad_(False)
 
 
 def save_folder(model: Any, folder: Path, **options: Any) -> Path:
     model.save_pretrained(folder, **options)
     tokenizer().save_pretrained(folder)
+    if hasattr(model, "recipe") and model.recipe.republish:
+        model.recipe.republish(folder)
     return folder
+
+
+def exported_tensor(name: str, values: torch.Tensor) -> Tensor:
+    kind = TensorType.F32 if values.is_floating_point() else TensorType.I32
+    stored = (values.float() if values.is_floating_point() else values.int()).numpy()
+    return Tensor(name, tuple(values.shape), kind, stored.copy)
 
 
 def metadata(model: Any) -> Metadata:
@@ -185,11 +189,15 @@ def metadata(model: Any) -> Metadata:
 
 
 def save_gguf(model: Any, path: Path) -> Path:
+    if hasattr(model, "recipe") and model.recipe.export:
+        settings, weights = model.recipe.export(model)
+        tensors = [exported_tensor(name, values) for name, values in weights.items()]
+        return write_gguf(path, settings | tokenizer_metadata(tokenizer()), tensors)[0]
     return write_gguf(path, metadata(model), model_tensors(model))[0]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Writes FOLDER/NAME/ and FOLDER/NAME.gguf for each tiny model.")
+    parser = argparse.ArgumentParser(description="Writes NAME/, NAME.gguf and the answers, NAME.json, for each model.")
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="name", help=f"all by default: {', '.join(RECIPES)}")
     arguments = parser.parse_args()
@@ -199,6 +207,9 @@ def main() -> None:
         model = build(RECIPES[name])
         save_folder(model, arguments.folder / name)
         save_gguf(model, arguments.folder / f"{name}.gguf")
+        tokens = reference.decisive_tokens(model)
+        answers = {"tokens": tokens, "logprobs": reference.logprobs(model, tokens).tolist()}
+        (arguments.folder / f"{name}.json").write_text(json.dumps(answers))
 
 
 if __name__ == "__main__":

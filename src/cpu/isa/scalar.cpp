@@ -35,9 +35,21 @@ void normalise(const float* in, const float* weight, int count, float epsilon, f
   }
 }
 
-void activate(float* gate, const float* up, int count) {
+void activate(const Activation& activation, float* gate, const float* up, int count) {
   for (int i = 0; i < count; ++i) {
-    gate[i] = gate[i] / (1 + std::exp(-gate[i])) * up[i];
+    const float x = std::min(gate[i], activation.limit);
+    const float y = std::clamp(up[i], -activation.limit, activation.limit) + activation.up_offset;
+    gate[i] = x / (1 + std::exp(-x * (activation.linear + activation.cubic * x * x))) * y;
+  }
+}
+
+void sigmoid(float* values, int count) {
+  std::transform(values, values + count, values, [](float x) { return 1 / (1 + std::exp(-x)); });
+}
+
+void widen_codes(const int8_t* codes, const float* scales, bool one_scale, int count, Half* out) {
+  for (int i = 0; i < count; ++i) {
+    out[i] = float_to_half(static_cast<float>(codes[i]) * scales[one_scale ? 0 : i]);
   }
 }
 
@@ -74,8 +86,8 @@ float sum(const float* in, size_t count) { return std::accumulate(in, in + count
 }  // namespace
 
 const Kernels& scalar_kernels() {
-  static constexpr Kernels kernels{"scalar", multiply,  multiply,    nullptr,     normalise,
-                                   activate, to_halves, attend_page, log_sum_exp, sum};
+  static constexpr Kernels kernels{"scalar", multiply,  multiply,    nullptr,     normalise,   activate,
+                                   sigmoid,  to_halves, widen_codes, attend_page, log_sum_exp, sum};
   return kernels;
 }
 

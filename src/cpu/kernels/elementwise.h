@@ -75,11 +75,35 @@ void normalise(const float* in, const float* weight, int count, float epsilon, f
 }
 
 template <class Isa>
-void activate(float* gate, const float* up, int count) {
+void activate(const Activation& activation, float* gate, const float* up, int count) {
   using Floats = typename Isa::Floats;
+  const auto limit = splat<Floats>(activation.limit);
   for (int i = 0; i < count; i += Isa::lanes) {
-    const auto x = load<Floats>(gate + i);
-    store(gate + i, x / (1.0F + exponential<Isa>(-x)) * load<Floats>(up + i));
+    auto x = load<Floats>(gate + i);
+    auto y = load<Floats>(up + i);
+    x = x > limit ? limit : x;
+    y = y > limit ? limit : y < -limit ? -limit : y;
+    const Floats slope = activation.linear + activation.cubic * x * x;
+    store(gate + i, x / (1.0F + exponential<Isa>(-x * slope)) * (y + activation.up_offset));
+  }
+}
+
+template <class Isa>
+void sigmoid(float* values, int count) {
+  for (int i = 0; i < count; i += Isa::lanes) {
+    store(values + i, 1.0F / (1.0F + exponential<Isa>(-load<typename Isa::Floats>(values + i))));
+  }
+}
+
+template <class Isa>
+void widen_codes(const int8_t* codes, const float* scales, bool one_scale, int count, Half* out) {
+  for (int i = 0; i < count; i += 8) {
+    I32x8 wide;
+    for (int lane = 0; lane < 8; ++lane) {
+      wide[lane] = codes[i + lane];  // NOLINT(bugprone-signed-char-misuse): codes are numbers
+    }
+    const F32x8 factors = one_scale ? splat<F32x8>(scales[0]) : load<F32x8>(scales + i);
+    store(out + i, Isa::narrow(__builtin_convertvector(wide, F32x8) * factors));
   }
 }
 

@@ -10,8 +10,8 @@ namespace sluice::cpu {
 
 template <class Isa>
 consteval Kernels kernel_table(std::string_view name) {
-  return {name,          multiply_rows<Isa>, multiply_tiles<Isa>, quantise<Isa>,    normalise<Isa>,
-          activate<Isa>, to_halves<Isa>,     attend_page<Isa>,    log_sum_exp<Isa>, sum<Isa>};
+  return {name,         multiply_rows<Isa>, multiply_tiles<Isa>, quantise<Isa>,    normalise<Isa>,   activate<Isa>,
+          sigmoid<Isa>, to_halves<Isa>,     widen_codes<Isa>,    attend_page<Isa>, log_sum_exp<Isa>, sum<Isa>};
 }
 
 }  // namespace sluice::cpu

@@ -22,7 +22,7 @@ struct alignas(16) Part {
   float reference;
   float sum;
 };
-static_assert(sizeof(Part<head_size_limit>[tile_queries]) == split_part_floats * sizeof(float));
+static_assert(sizeof(Part<256>[tile_queries]) == split_part_floats * sizeof(float));
 
 template <int head_limit>
 struct TokenMemory {

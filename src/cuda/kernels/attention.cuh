@@ -26,7 +26,7 @@ void with_head_limit(int head_size, Use use) {
   } else if (head_size <= 128) {
     use(std::integral_constant<int, 128>{});
   } else {
-    use(std::integral_constant<int, head_size_limit>{});
+    use(std::integral_constant<int, 256>{});
   }
 }
 

@@ -116,7 +116,7 @@ struct Product {
 
 // Products of one input, which share a launch.
 struct Products {
-  std::array<Product, 3> list;
+  std::array<Product, most_projections> list;
   int count = 0;
 
   void add(const Product& product) { list.at(count++) = product; }
@@ -214,7 +214,7 @@ struct SplitScratch {
   uint32_t* arrivals = nullptr;  // [multiprocessors]; zero between kernels
 };
 
-inline constexpr int split_part_floats = 8 * (head_size_limit + 4);
+inline constexpr int split_part_floats = 8 * (256 + 4);
 
 // For sequences with one new token each.
 void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences& sequences,

@@ -4,22 +4,17 @@
 #include <array>
 #include <cmath>
 
-#include "format/blocks.h"
-
 namespace sluice {
-namespace {
-
-uint64_t page_share_bytes(const Heads& heads) { return 2 * sizeof(Half) * page_tokens * heads.key_value * heads.size; }
-
-Projection projection(const Pass& pass, const Linear& linear, const Rows& out) {
-  return {.matrix = pass.matrix(linear.matrix), .bias = pass.floats(linear.bias), .out = out};
-}
-
-}  // namespace
 
 std::vector<Weight> Attention::weights() const {
-  std::vector<Weight> all{norm.weight, query_key_norms.query.weight, query_key_norms.key.weight, rope.frequencies};
-  for (const Linear& linear : {matrices.query, matrices.key, matrices.value, matrices.output}) {
+  std::vector<Weight> all{norm.weight,
+                          query_key_norms.query.weight,
+                          query_key_norms.key.weight,
+                          rope.frequencies,
+                          sinks,
+                          value_norm.weight,
+                          output_norm.weight};
+  for (const Linear& linear : {matrices.query, matrices.key, matrices.value, matrices.output, matrices.gate}) {
     all.insert(all.end(), {linear.matrix, linear.bias});
   }
   return all;
@@ -29,8 +24,10 @@ void Attention::add_needs(Needs& needs) const {
   needs.limits.heads = std::max(needs.limits.heads, heads.query);
   needs.limits.kv_heads = std::max(needs.limits.kv_heads, heads.key_value);
   needs.limits.head_size = std::max(needs.limits.head_size, heads.size);
-  needs.row_bytes = std::max(needs.row_bytes, 2 * sizeof(float) * (heads.query + heads.key_value) * heads.size);
-  needs.page_bytes += page_share_bytes(heads);
+  needs.add_rows(((matrices.gate.matrix ? 3 : 2) * heads.query + 2 * heads.key_value) * heads.size +
+                 (output_norm.weight ? needs.limits.width : 0));
+  (keeps_window() ? needs.window_page_bytes : needs.page_bytes) += share_bytes(needs.page_type);
+  needs.window_tokens = std::max(needs.window_tokens, keeps_window() ? window.tokens : 0);
 }
 
 void Attention::run(Pass& pass) const {
@@ -39,11 +36,14 @@ void Attention::run(Pass& pass) const {
   const Rows values = pass.take_rows(heads.key_value * heads.size);
   const Rows mixed = pass.take_rows(heads.query * heads.size);
 
-  const std::array inputs{projection(pass, matrices.query, queries), projection(pass, matrices.key, keys),
-                          projection(pass, matrices.value, values)};
-  pass.backend.project({pass.residual, pass.norm(norm), inputs});
+  std::array inputs{pass.projection(matrices.query, queries), pass.projection(matrices.key, keys),
+                    pass.projection(matrices.value, values), Projection{}};
+  if (matrices.gate.matrix) {
+    inputs.back() = pass.projection(matrices.gate, pass.take_rows(mixed.width));
+  }
+  pass.backend.project({pass.residual, pass.norm(norm), std::span(inputs).first(matrices.gate.matrix ? 4 : 3)});
 
-  const int rotary_width = 2 * pass.matrix(rope.frequencies).shape.columns;
+  const uint64_t bytes = share_bytes(pass.pages.type);
   pass.backend.attend({.queries = queries,
                        .keys = keys,
                        .values = values,
@@ -51,16 +51,25 @@ void Attention::run(Pass& pass) const {
                        .query_norm = pass.norm(query_key_norms.query),
                        .key_norm = pass.norm(query_key_norms.key),
                        .clamp = clamp,
-                       .rotary = {pass.floats(rope.frequencies), rotary_width, rope.pairs, rope.magnitude},
+                       .rotary = rope.in(pass),
                        .score_scale = score_scale != 0 ? score_scale : 1 / std::sqrt(static_cast<float>(heads.size)),
-                       .window = window,
-                       .pages = pass.take_pages(page_share_bytes(heads)),
-                       .out = mixed});
+                       .window = window.tokens,
+                       .pages = keeps_window() ? pass.take_window_pages(bytes) : pass.take_pages(bytes),
+                       .out = mixed,
+                       .value_norm = pass.norm(value_norm),
+                       .chunked = window.chunked,
+                       .sinks = pass.floats(sinks),
+                       .growth = growth});
+  if (matrices.gate.matrix) {
+    pass.backend.blend({.in = mixed, .gates = inputs.back().out, .gating = Gating::sigmoid, .out = mixed});
+  }
 
-  Projection output = projection(pass, matrices.output, pass.residual);
-  output.scale = residual_scale;
-  output.accumulate = true;
-  pass.backend.project({mixed, {}, {&output, 1}});
+  if (!output_norm.weight) {
+    return pass.add_projection(mixed, matrices.output, residual_scale);
+  }
+  const Rows result = pass.take_rows(pass.residual.width);
+  pass.project(mixed, {}, matrices.output, result);
+  pass.backend.blend({.in = result, .norm = pass.norm(output_norm), .addend = pass.residual, .out = pass.residual});
 }
 
 }  // namespace sluice

@@ -13,6 +13,7 @@ include_directories(${root}/src ${root}/tests ${GTEST_SOURCE} ${GTEST_SOURCE}/in
 file(GLOB sources CONFIGURE_DEPENDS ${root}/src/base/*.cpp ${root}/src/format/*.cpp ${root}/src/backend/*.cpp
      ${root}/src/experts/*.cpp ${root}/src/engine/*.cpp ${root}/src/engine/store/*.cpp)
 file(GLOB_RECURSE model CONFIGURE_DEPENDS ${root}/src/model/*.cpp)
+include(${root}/cmake/Families.cmake)
 list(FILTER sources EXCLUDE REGEX "/(uring_reader|turn|scheduler|generation|dispatcher|pacer|prefix_cache|benchmark|forecast|profile)\\.cpp$")
 add_library(layers STATIC ${sources} ${model} ${root}/src/cuda/hardware.cpp ${root}/src/cuda/without_toolkit.cpp
                           without_uring.cpp)
