@@ -25,7 +25,7 @@ from bench.byte_alphabet import byte_alphabet
 from bench.engines import LlamaModule
 from bench.gguf_file import Metadata, Tensor, settings, write_gguf
 from bench.process import BenchError, progress
-from bench.random_blocks import FACTORS, factors_of, random_blocks
+from bench.random_blocks import BLOCK_TYPES, FACTORS, factors_of, random_blocks
 
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 WIDE_TIMES = 5
@@ -87,7 +87,7 @@ def widen(source: gguf.ReaderTensor, times: int) -> Tensor:
     if "_exps" not in source.name:
         return Tensor(source.name, shape, kind, partial(np.asarray, source.data))
     if kind not in FACTORS:
-        raise BenchError(f"{source.name} is {kind.name}, but only quantised experts can be widened.")
+        raise BenchError(f"{source.name} is {kind.name}, which cannot be widened. Start from a Q4_K_M file.")
     experts, rows, columns = shape
     if "ffn_down" in source.name:
         copies = partial(alternating_copies, source.data, kind, times)
@@ -160,7 +160,7 @@ def random_contents(random: np.random.Generator, shape: tuple[int, ...], kind: T
     spread = gain / math.sqrt(shape[-1])
     if len(shape) == 1:
         return np.ones(shape, np.float32)
-    if kind in FACTORS:
+    if kind in BLOCK_TYPES:
         return random_blocks(random, shape, kind, spread)
     return gguf.quantize(random.standard_normal(shape, np.float32) * np.float32(spread), kind)
 
@@ -184,7 +184,7 @@ def main() -> None:
     shape = models.add_parser("shape", help="Qwen3-30B-A3B with random weights")
     shape.add_argument("out", type=Path)
     shape.add_argument("--layers", type=int, default=SHAPE_LAYERS, help="(default: %(default)s)")
-    type_names = ["F32", "F16", "BF16", *(kind.name for kind in FACTORS)]
+    type_names = ["F32", "F16", "BF16", *(kind.name for kind in BLOCK_TYPES)]
     shape.add_argument("--type", choices=type_names, help="of every matrix (default: the mix of Q4_K_M)")
     arguments = parser.parse_args()
     try:

@@ -10,6 +10,8 @@
 namespace sluice {
 
 float half_to_float(Half half);
+// The 8-bit float with four bits of exponent and no infinities.
+float e4m3_to_float(uint8_t bits);
 // Rounds to nearest, ties to even.
 Half float_to_half(float value);
 

@@ -82,7 +82,11 @@ std::optional<TensorType> tensor_type_of(const Encoding& encoding) {
 
 std::string supported_type_names() {
   std::string names;
+  // Sluice's own blocks are in no file. GGUF has a type called NVFP4, but its block is another.
   for (const TypeLayout& layout : type_layouts) {
+    if (layout.type >= TensorType::fp8) {
+      break;
+    }
     names += names.empty() ? "" : ", ";
     names += layout.name;
   }

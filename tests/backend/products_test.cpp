@@ -12,7 +12,7 @@ using enum TensorType;
 
 // A width that is no multiple of anything larger than the type requires.
 int odd_width(const TypeLayout& layout) {
-  return layout.block_weights == 256 ? 768 : layout.block_weights == 32 ? 288 : 208;
+  return layout.block_weights == 256 ? 768 : layout.block_weights > 1 ? 256 + layout.block_weights : 208;
 }
 
 // Routes one row for each element of `inputs`, which fills it. Expert e's logit is that element times logits[e].

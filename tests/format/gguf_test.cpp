@@ -21,7 +21,7 @@ using ::testing::HasSubstr;
 
 // Ids from the GGUF specification: of value types, then of tensor types.
 constexpr uint32_t u8_id = 0, u32_id = 4, f32_id = 6, string_id = 8, list_id = 9;
-constexpr uint32_t f32_tensor = 0, q8_0_tensor = 8, iq2_xxs_tensor = 16;
+constexpr uint32_t f32_tensor = 0, q8_0_tensor = 8, tq2_0_tensor = 35;
 constexpr uint64_t huge = uint64_t{1} << 62;
 
 template <class Number>
@@ -198,12 +198,12 @@ TEST_F(GgufFile, RandomDamageIsRefusedOrHarmless) {
 
 TEST_F(GgufFile, TypeThatWeLackIsNamedOnlyWhenAskedFor) {
   const Checkpoint checkpoint = open(Gguf()
-                                         .tensor("blk.0.ffn_up_exps.weight", {256, 1, 2}, 0, iq2_xxs_tensor)
+                                         .tensor("blk.0.ffn_up_exps.weight", {256, 1, 2}, 0, tq2_0_tensor)
                                          .tensor("future", {7}, 256, 137)
                                          .tensor("fine", {8}, 512));
   EXPECT_TRUE(checkpoint.matrix("fine"));
   EXPECT_THAT(error_message([&] { checkpoint.expert(0, 1, ExpertPart::up); }),
-              AllOf(HasSubstr("blk.0.ffn_up_exps.weight as IQ2_XXS"),
+              AllOf(HasSubstr("blk.0.ffn_up_exps.weight as TQ2_0"),
                     HasSubstr("F32, F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K, Q6_K")));
   EXPECT_THAT(error_message([&] { checkpoint.matrix("future"); }), HasSubstr("ggml type 137"));
 }
