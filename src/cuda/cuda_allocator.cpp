@@ -20,12 +20,8 @@ struct Block {
 
 // Under WSL, for one, kernels see registered memory at another address than the host does.
 bool can_share_registered_memory(int device) {
-  return std::ranges::all_of(std::array{cudaDevAttrHostRegisterSupported, cudaDevAttrCanUseHostPointerForRegisteredMem},
-                             [&](cudaDeviceAttr attribute) {
-                               int value = 0;
-                               check(cudaDeviceGetAttribute(&value, attribute, device), "describe the GPU");
-                               return value != 0;
-                             });
+  return attribute_of(device, cudaDevAttrHostRegisterSupported) != 0 &&
+         attribute_of(device, cudaDevAttrCanUseHostPointerForRegisteredMem) != 0;
 }
 
 // False for a lack of room. Fails for any other cause.

@@ -13,12 +13,6 @@ namespace {
 
 const LaunchShape idle_shape{dim3(1), 1};
 
-int attribute_of(int device, cudaDeviceAttr attribute) {
-  int value = 0;
-  check(cudaDeviceGetAttribute(&value, attribute, device), "describe the GPU");
-  return value;
-}
-
 int most_shared_bytes(int device) {
   const int bytes = attribute_of(device, cudaDevAttrMaxSharedMemoryPerBlockOptin);
 #ifdef SLUICE_CUDA_AS_CONSUMER

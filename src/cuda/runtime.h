@@ -20,6 +20,8 @@ cudaError_t unreported(cudaError_t status) noexcept;
 // What a user can do about `status`, as a sentence.
 std::string remedy_for(cudaError_t status);
 
+int attribute_of(int device, cudaDeviceAttr attribute);
+
 // Releasing fails only on a lost context.
 template <auto release>
 struct Releaser {

@@ -26,6 +26,8 @@ void launch_read(Launcher& launcher, std::span<std::byte> memory);
 // Turns rows in a file's layout into strips. Not for F32.
 void launch_rearrange(cudaStream_t stream, const MatrixShape& shape, const std::byte* stored, std::byte* strips);
 
+// fetch.cu
+
 // Where an expert's matrices lie in its slot. The gate comes first.
 struct SlotLayout {
   uint64_t up;
