@@ -160,7 +160,7 @@ class GpuBackend final : public Accelerator {
 
   void route(const Route& op) override {
     if (op.in.count > 0) {
-      cuda::route(ready(), scratch_, op);
+      cuda::route(ready(), scratch_, step_, op);
     }
   }
 

@@ -13,9 +13,12 @@ bool suits_narrow_kernel(const Launcher& launcher, const Products& products, int
          (tokens <= 6 * narrow_tokens && products.blocks(tile_rows) < launcher.multiprocessors());
 }
 
+// The row kernels take a gate and an up matrix together.
+bool suits_row_kernel(const MatrixShape& gate, const MatrixShape& up) { return gate.rows == 0 || gate == up; }
+
 // Grouping pays once tokens are likely to share experts. It also takes what the row kernels cannot.
 bool suits_grouping(const MixExperts& op) {
-  return (op.in.count > 2 && 2 * op.in.count * op.routing.chosen > op.experts) || op.gate != op.up ||
+  return (op.in.count > 2 && 2 * op.in.count * op.routing.chosen > op.experts) || !suits_row_kernel(op.gate, op.up) ||
          op.routing.chosen > most_row_experts;
 }
 
@@ -38,12 +41,11 @@ void require_whole_row(const Norm& norm, const Rows& rows) {
   }
 }
 
-// `gates` is as for launch_stage.
 void multiply_rows(Launcher& launcher, const Scratch& scratch, const Input& input, const Products& products,
-                   const float* gates = nullptr) {
+                   const Activator& activator = {}) {
   const int tokens = input.values.count;
   const StagedRows staged = scratch.staged(input.values);
-  launch_stage(launcher, input, staged, gates);
+  launch_stage(launcher, input, staged, activator);
   if (suits_narrow_kernel(launcher, products, tokens)) {
     return launch_narrow_products(launcher, products, staged, tokens);
   }
@@ -52,20 +54,25 @@ void multiply_rows(Launcher& launcher, const Scratch& scratch, const Input& inpu
 
 // What lies between the gate and up projections and the down projection.
 struct Hidden {
-  float* gates;
   Rows ups;
-  Products gate_up;  // which fill them
+  Activator activator;
+  Products gate_up;  // which fill `ups` and the activator's gates
 };
 
-Hidden hidden_rows(const Scratch& scratch, const Strips& gate, const Strips& up, int rows) {
-  Hidden hidden{with_room(scratch.gates, rows, gate.rows), {with_room(scratch.ups, rows, up.rows), rows, up.rows}};
-  hidden.gate_up.add({.matrix = gate, .out = hidden.gates, .expert_matrix = ExpertMatrix::gate});
-  hidden.gate_up.add({.matrix = up, .out = hidden.ups.data, .expert_matrix = ExpertMatrix::up});
+Hidden hidden_rows(const Scratch& scratch, const Strips& gate, const Strips& up, int rows, const Activation& activation,
+                   const ExpertBiases& biases = {}) {
+  float* gates = gate.rows > 0 ? with_room(scratch.gates, rows, gate.rows) : nullptr;
+  Hidden hidden{{with_room(scratch.ups, rows, up.rows), rows, up.rows}, {true, gates, activation}};
+  if (gates != nullptr) {
+    hidden.gate_up.add({.matrix = gate, .out = gates, .bias = biases.gate, .expert_matrix = ExpertMatrix::gate});
+  }
+  hidden.gate_up.add({.matrix = up, .out = hidden.ups.data, .bias = biases.up, .expert_matrix = ExpertMatrix::up});
   return hidden;
 }
 
 Hidden hidden_rows(const Scratch& scratch, const MixExperts& op) {
-  return hidden_rows(scratch, strips_of(op.gate), strips_of(op.up), op.in.count * op.routing.chosen);
+  return hidden_rows(scratch, strips_of(op.gate), strips_of(op.up), op.in.count * op.routing.chosen, op.activation,
+                     op.biases);
 }
 
 float* pair_outputs(const Scratch& scratch, const MixExperts& op) {
@@ -77,19 +84,19 @@ void multiply_grouped(Launcher& launcher, const Scratch& scratch, const MixExper
   const int pairs = hidden.ups.count;
   const int tiles = most_pair_tiles(pairs, op.experts);
   const ExpertGroups groups{with_room(scratch.grouped_pairs, pairs), with_room(scratch.pair_tiles, tiles), tiles};
-  const auto multiply_groups = [&](const Rows& input, const float* gates, const Products& products) {
+  const auto multiply_groups = [&](const Rows& input, const Activator& activator, const Products& products) {
     const StagedRows staged = scratch.staged(input);
-    launch_stage(launcher, {input}, staged, gates);
+    launch_stage(launcher, {input}, staged, activator);
     for_each_run_of_one_type(products, [&](const Products& run) {
       launch_grouped_products(launcher, run, staged, pairs / input.count, groups, op.table);
     });
   };
   Products down;
-  down.add({.matrix = strips_of(op.down), .out = pair_outputs(scratch, op), .expert_matrix = ExpertMatrix::down});
+  down.add({.matrix = strips_of(op.down), .out = pair_outputs(scratch, op), .bias = op.biases.down, .expert_matrix = ExpertMatrix::down});
 
   launch_group_pairs(launcher, op, groups);
-  multiply_groups(op.in, nullptr, hidden.gate_up);
-  multiply_groups(hidden.ups, hidden.gates, down);
+  multiply_groups(op.in, {}, hidden.gate_up);
+  multiply_groups(hidden.ups, hidden.activator, down);
 }
 
 Strips placed(const Matrix& matrix) { return strips_of(matrix.shape, matrix.data); }
@@ -120,22 +127,24 @@ void attend(Launcher& launcher, const Scratch& scratch, const StepTable& step, c
 }
 
 void gated_mlp(Launcher& launcher, const Scratch& scratch, const GatedMlp& op) {
-  require_whole_row(op.norm, op.residual);
-  const Hidden hidden = hidden_rows(scratch, placed(op.gate), placed(op.up), op.residual.count);
+  require_whole_row(op.norm, op.input());
+  const Hidden hidden = hidden_rows(scratch, placed(op.gate), placed(op.up), op.residual.count, op.activation);
   Products down;
   down.add({.matrix = placed(op.down), .out = op.residual.data, .scale = op.scale, .accumulate = true});
-  if (op.residual.count == 1 && op.gate.shape == op.up.shape) {
+  if (op.residual.count == 1 && suits_row_kernel(op.gate.shape, op.up.shape)) {
     launch_row_hidden(launcher, op, hidden.ups.data);
     launch_row_products(launcher, down, {hidden.ups});
   } else {
-    multiply_rows(launcher, scratch, {op.residual, op.norm}, hidden.gate_up);
-    multiply_rows(launcher, scratch, {hidden.ups}, down, hidden.gates);
+    multiply_rows(launcher, scratch, {op.input(), op.norm}, hidden.gate_up);
+    multiply_rows(launcher, scratch, {hidden.ups}, down, hidden.activator);
   }
 }
 
-void route(Launcher& launcher, const Scratch& scratch, const Route& op) {
+void route(Launcher& launcher, const Scratch& scratch, const StepTable& step, const Route& op) {
   require_whole_row(op.norm, op.in);
-  launch_route(launcher, op, with_room(scratch.logits, op.in.count, op.router.shape.rows));
+  float* logits = with_room(scratch.logits, op.in.count, op.router.shape.rows);
+  launch_scores(launcher, op, logits);
+  launch_choice(launcher, op, logits, step.tokens());
 }
 
 void mix_experts(Launcher& launcher, const Scratch& scratch, const MixExperts& op) {

@@ -96,6 +96,9 @@ __global__ __launch_bounds__(fetch_threads, 4) void fetch(const __grid_constant_
 }
 
 FetchedMatrix cut_into_pieces(const MatrixShape& shape, uint64_t slot_offset) {
+  if (shape.rows == 0) {
+    return {};
+  }
   const auto row_bytes = static_cast<int>(shape.row_bytes());
   const int placed_rows = shape.type == TensorType::f32 ? shape.rows : round_up(shape.rows, strip_rows);
   const int fitting = std::max(usual_piece_bytes / row_bytes, 1);

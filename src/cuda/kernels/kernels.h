@@ -81,6 +81,10 @@ struct Exchange {
 // Fills the wave's table from the host's list of slots, and sends the post if there is one.
 void launch_exchange(Launcher& launcher, const Exchange& job);
 
+// blend.cu
+
+void launch_blend(Launcher& launcher, const Blend& op);
+
 // rows.cu
 
 // The x of a product: norm(values).
@@ -91,8 +95,16 @@ struct Input {
 
 void launch_embed(Launcher& launcher, const Embed& op, const int32_t* tokens);
 void launch_gather(Launcher& launcher, const GatherOutputs& op, const int32_t* rows);
-// With `gates`, which are laid out as the values, it stages silu(gates) . values.
-void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged, const float* gates = nullptr);
+
+// What makes hidden values of the results of an up projection.
+struct Activator {
+  bool applies = false;
+  const float* gates = nullptr;  // laid out as those results; none in a network without a gate matrix
+  Activation activation;
+};
+
+void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged, const Activator& activator = {});
+
 // The part of a layer's experts that the host computed, if any.
 struct HostShare {
   const bool* is_computed = nullptr;  // [experts]: on the GPU; none if all were
@@ -110,7 +122,7 @@ enum class ExpertMatrix { gate, up, down };
 struct Product {
   Strips matrix;  // for experts, `data` comes from their table
   float* out = nullptr;
-  const float* bias = nullptr;
+  const float* bias = nullptr;  // [rows], or [experts, rows]
   float scale = 1;
   bool accumulate = false;
   ExpertMatrix expert_matrix = ExpertMatrix::gate;
@@ -134,7 +146,7 @@ struct Products {
   }
 };
 
-// row_product.cu: one token at a time. Gate and up must be of one type.
+// row_product.cu: one token at a time. A gate must be of the same type as its up matrix.
 
 inline constexpr int most_row_experts = 16;
 
@@ -183,10 +195,15 @@ void launch_grouped_products(Launcher& launcher, const Products& products, const
 
 // routing.cu
 
-// `logits` is scratch: [tokens, experts].
-void launch_route(Launcher& launcher, const Route& op, float* logits);
+// Writes the normed rows, and `logits`, which are [tokens, experts] and lack the bias.
+void launch_scores(Launcher& launcher, const Route& op, float* logits);
 // Leaves out the experts that the table lacks.
 void launch_group_pairs(Launcher& launcher, const MixExperts& op, const ExpertGroups& groups);
+
+// choice.cu
+
+// Writes the routing. `tokens` are the step's, which only a fixed table needs.
+void launch_choice(Launcher& launcher, const Route& op, const float* logits, const int32_t* tokens);
 
 // attend_token.cu and attend_chunk.cu
 

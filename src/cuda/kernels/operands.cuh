@@ -25,6 +25,17 @@ __device__ __forceinline__ const std::byte* matrix_of(const ExpertWeights& exper
 
 __device__ __forceinline__ float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
 
+// Comparisons, unlike fminf and fmaxf, let a NaN through.
+__device__ __forceinline__ float activate(const Activation& activation, float gate, float up) {
+  const float limit = activation.limit;
+  gate = gate > limit ? limit : gate;
+  up = fabsf(up) > limit ? copysignf(limit, up) : up;
+  const float slope = fmaf(activation.cubic * gate, gate, activation.linear);
+  return __fdividef(gate, 1 + __expf(-gate * slope)) * (up + activation.up_offset);
+}
+
+__device__ __forceinline__ float squared_relu(float up) { return up < 0 ? 0 : up * up; }
+
 // Eight numbers of x, but for the norm's factor: that needs the whole row, so it is applied to the products instead.
 // Adds to the sum of squares that the factor comes from. Beyond the row's end, x is zero.
 __device__ __forceinline__ Floats read_normed(const Input& input, int row, int column, float& squares) {

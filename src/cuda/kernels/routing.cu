@@ -1,4 +1,4 @@
-// Routing, in float arithmetic throughout: the router's logits, each token's choice, and the pairs of each expert.
+// Routing, in float arithmetic throughout: the router's logits, and the pairs of each expert.
 #include "cuda/kernels/operands.cuh"
 
 namespace sluice::cuda {
@@ -107,75 +107,6 @@ __global__ __launch_bounds__(score_warps* warp_lanes) void score_tile(Stamp stam
   }
 }
 
-// An integer that sorts as the logit does, with NaN last. It is never 0, which marks an expert that is not on offer.
-__device__ __forceinline__ uint32_t rank_key(float logit) {
-  const uint32_t bits = __float_as_uint(logit + 0.0F);  // -0 becomes +0
-  return isnan(logit) ? 1 : bits >> 31 ? ~bits : bits | 0x80000000;
-}
-
-__device__ __forceinline__ float logit_of(uint32_t key) { return __uint_as_float(key >> 31 ? key & 0x7FFFFFFF : ~key); }
-
-struct ChoiceJob {
-  const float* logits;
-  int experts;
-  bool renormalise;
-  Routing routing;
-};
-
-// One warp for each token, with `each` experts in the registers of each lane. Lane i ends up with the ith best.
-template <int each>
-__global__ void choose(Stamp stamp, ChoiceJob job) {
-  let_next_start();
-  await_previous(stamp);
-  const int lane = lane_index();
-  uint32_t keys[each];
-  float logits[each];
-#pragma unroll
-  for (int i = 0; i < each; ++i) {
-    const int expert = i * warp_lanes + lane;
-    logits[i] = expert < job.experts ? job.logits[blockIdx.x * job.experts + expert] : -INFINITY;
-    keys[i] = expert < job.experts ? rank_key(logits[i]) : 0;
-  }
-
-  int own_expert = 0;
-  float own_logit = -INFINITY;
-  for (int slot = 0; slot < job.routing.chosen; ++slot) {
-    uint32_t key = 0;
-    int expert = 0;
-#pragma unroll
-    for (int i = 0; i < each; ++i) {
-      expert = keys[i] > key ? i * warp_lanes + lane : expert;
-      key = max(key, keys[i]);
-    }
-    const uint32_t best_key = __reduce_max_sync(all_lanes, key);
-    const int best = __reduce_min_sync(all_lanes, key == best_key ? expert : expert_limit);
-#pragma unroll
-    for (int i = 0; i < each; ++i) {
-      keys[i] = i * warp_lanes + lane == best ? 0 : keys[i];
-    }
-    if (lane == slot) {
-      own_expert = best;
-      own_logit = logit_of(best_key);
-    }
-  }
-
-  const float largest = __shfl_sync(all_lanes, own_logit, 0);
-  const float weight = expf(own_logit - largest);
-  float sum = weight;
-  if (!job.renormalise) {
-    sum = 0;
-#pragma unroll
-    for (const float logit : logits) {
-      sum += expf(logit - largest);
-    }
-  }
-  sum = warp_sum(sum);
-  if (lane < job.routing.chosen) {
-    job.routing.experts[blockIdx.x * job.routing.chosen + lane] = own_expert;
-    job.routing.weights[blockIdx.x * job.routing.chosen + lane] = __fdividef(weight, sum);
-  }
-}
-
 struct GroupJob {
   const int32_t* pair_experts;
   int pairs;
@@ -201,7 +132,7 @@ __global__ __launch_bounds__(expert_limit) void group_pairs(Stamp stamp, GroupJo
     atomicAdd(&counts[job.pair_experts[pair]], 1);
   }
   __syncthreads();
-  if (expert < job.experts && job.table[expert].gate == nullptr) {
+  if (expert < job.experts && job.table[expert].up == nullptr) {
     counts[expert] = 0;
   }
   __syncthreads();
@@ -228,7 +159,7 @@ __global__ __launch_bounds__(expert_limit) void group_pairs(Stamp stamp, GroupJo
 
 }  // namespace
 
-void launch_route(Launcher& launcher, const Route& op, float* logits) {
+void launch_scores(Launcher& launcher, const Route& op, float* logits) {
   const int tokens = op.in.count;
   const int experts = op.router.shape.rows;
   const ScoreJob job{{op.in, op.norm}, strips_of(op.router.shape, op.router.data), op.normed.data, logits};
@@ -239,10 +170,6 @@ void launch_route(Launcher& launcher, const Route& op, float* logits) {
     launcher.launch(op.router.shape.type == TensorType::f32 ? score_tile<f32_weights_at> : score_tile<weights_at>,
                     {blocks, score_warps, 0, KernelKind::lengthy_using_l1_cache}, job);
   }
-  const auto kernel = experts <= 4 * warp_lanes    ? choose<4>
-                      : experts <= 12 * warp_lanes ? choose<12>
-                                                   : choose<expert_limit / warp_lanes>;
-  launcher.launch(kernel, {dim3(tokens), 1}, ChoiceJob{logits, experts, op.renormalise, op.routing});
 }
 
 void launch_group_pairs(Launcher& launcher, const MixExperts& op, const ExpertGroups& groups) {

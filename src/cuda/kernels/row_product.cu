@@ -22,7 +22,7 @@ constexpr int most_ring_turns = 3;
 struct WarpMemory {
   Eight input[warp_lanes];
   float input_sums[4][2][2];  // [place in step][step][half of the group]
-  float sums[2][strip_rows];
+  float sums[2][strip_rows];  // with one matrix, the second is free for a bias
   float squares;
   float weight;  // of the expert that the warp works on
 };
@@ -262,37 +262,65 @@ __global__ __launch_bounds__(most_warps* warp_lanes, 1) void project_row(Stamp s
 
 struct HiddenJob {
   Input input;
-  Strips gate;
-  const std::byte* up;  // which is like the gate
+  Strips up;
+  const std::byte* gate;  // which is like `up`
+  bool gated;
+  Activation activation;
   float* hidden;
   // For experts only:
   const ExpertWeights* table;
   int experts;
   Routing routing;
+  ExpertBiases biases;
   int prefetched_down_bytes;
   // Filled in by launch_hidden:
   int down_share_bytes;  // for each block to prefetch
   Division division;
 };
 
+// Without a gate, a block takes two strips of the up matrix: its own, and this one in the second half.
+__device__ __forceinline__ int second_strip(const HiddenJob& job) {
+  return job.gated ? blockIdx.x : min(blockIdx.x + gridDim.x, job.up.rows / strip_rows - 1);
+}
+
+// By the first 16 threads, each with its row's products in the block's two strips.
+__device__ __forceinline__ void store_hidden(const HiddenJob& job, float first, float second) {
+  const int first_row = blockIdx.x * strip_rows + threadIdx.x;
+  const int second_row = second_strip(job) * strip_rows + threadIdx.x;
+  if (job.biases.up != nullptr) {
+    const int offset = job.routing.experts[blockIdx.y] * job.up.rows;
+    first += (job.gated ? job.biases.gate : job.biases.up)[offset + first_row];
+    second += job.biases.up[offset + second_row];
+  }
+  float* hidden = job.hidden + blockIdx.y * job.up.rows;
+  if (job.gated) {
+    hidden[first_row] = activate(job.activation, first, second);
+  } else {
+    hidden[first_row] = squared_relu(first);
+    hidden[second_row] = squared_relu(second);
+  }
+}
+
 // Blocks: [strips, pairs or 1]. A block takes the same strip of gate and up, and applies the activation.
 template <class Format>
 __global__ __launch_bounds__(most_warps* warp_lanes, 1) void fill_hidden(Stamp stamp,
                                                                          const __grid_constant__ HiddenJob job) {
-  ExpertWeights weights{job.gate.data, job.up};
+  ExpertWeights weights{job.gate, job.up.data};
   const bool routed = job.table != nullptr;
   const int row = routed ? blockIdx.y / job.routing.chosen : 0;
+  const size_t second_offset = static_cast<size_t>(second_strip(job) - blockIdx.x) * job.up.strip_bytes;
   if (routed) {
     for (int expert = threadIdx.x; blockIdx.x + blockIdx.y == 0 && expert < job.experts; expert += blockDim.x) {
       prefetch_line(&job.table[expert]);
     }
     await_previous(stamp);
     weights = job.table[job.routing.experts[blockIdx.y]];
-    if (weights.gate == nullptr) {
+    if (weights.up == nullptr) {
       return;
     }
   }
-  const WarpTurns<Format, 2> turns(job.division, job.gate, blockIdx.x, {weights.gate, weights.up});
+  const WarpTurns<Format, 2> turns(job.division, job.up, blockIdx.x,
+                                   {job.gated ? weights.gate : weights.up, weights.up + second_offset});
   if (!routed) {
     await_previous(stamp);
   }
@@ -305,12 +333,11 @@ __global__ __launch_bounds__(most_warps* warp_lanes, 1) void fill_hidden(Stamp s
   }
   __syncthreads();
   if (warp_index() == 0) {
-    const float gate = block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.sums[0][i]; });
-    const float up = block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.sums[1][i]; });
+    const float first = block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.sums[0][i]; });
+    const float second = block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.sums[1][i]; });
     const float factor = block_norm_factor(job.division, job.input.norm);
-    if (threadIdx.x < turns.rows()) {
-      job.hidden[blockIdx.y * job.gate.rows + blockIdx.x * strip_rows + threadIdx.x] =
-          silu(gate * factor) * up * factor;
+    if (threadIdx.x < strip_rows) {
+      store_hidden(job, first * factor, second * factor);
     }
   }
 }
@@ -318,63 +345,51 @@ __global__ __launch_bounds__(most_warps* warp_lanes, 1) void fill_hidden(Stamp s
 struct DownJob {
   Division division;
   Rows hidden;
-  Product down;  // its `out` is the residual, or has a row for each pair
+  Product down;
   const ExpertWeights* table;
   Routing routing;
 };
 
 // Blocks: [strips, tokens]. A block takes its strip of all the token's experts, so their sum needs no other kernel.
+// In a layer that goes in waves, each pair counts as a token with one expert and no weight, and has a row of its own.
 template <class Format>
 __global__ __launch_bounds__(most_warps* warp_lanes, 1) void mix_down(Stamp stamp,
                                                                       const __grid_constant__ DownJob job) {
   const int pair = blockIdx.y * job.routing.chosen + warp_index() / job.division.strip_warps;
-  // Past the L1 cache, which may still hold an earlier layer's routing.
-  const float weight = __ldcg(&job.routing.weights[pair]);
-  const WarpTurns<Format, 1> turns(job.division, job.down.matrix, blockIdx.x,
-                                   {job.table[__ldcg(&job.routing.experts[pair])].down},
-                                   warp_index() % job.division.strip_warps);
-  job.division.memory(warp_index()).weight = weight;
-  await_previous(stamp);
-  let_next_start();
-
-  const int out_index = blockIdx.y * job.down.matrix.rows + blockIdx.x * strip_rows + threadIdx.x;
-  const bool owns_row = threadIdx.x < turns.rows();
-  const float before = owns_row ? job.down.out[out_index] : 0;
-  turns.multiply({job.hidden}, pair);
-  __syncthreads();
-  if (warp_index() == 0) {
-    const float sum =
-        block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.weight * memory.sums[0][i]; });
-    if (owns_row) {
-      job.down.out[out_index] = before + job.down.scale * sum;
-    }
-  }
-}
-
-// Blocks: [strips, pairs]. For a layer that goes in waves: each pair's result stays apart until all are in.
-template <class Format>
-__global__ __launch_bounds__(most_warps* warp_lanes, 1) void project_down(Stamp stamp,
-                                                                          const __grid_constant__ DownJob job) {
-  const int pair = blockIdx.y;
-  // Past the L1 cache, which may still hold an earlier wave's table.
-  const auto* weights = reinterpret_cast<const std::byte*>(
-      __ldcg(reinterpret_cast<const unsigned long long*>(&job.table[__ldcg(&job.routing.experts[pair])].down)));
+  const int first_round = warp_index() % job.division.strip_warps;
+  // Past the L1 cache, which may still hold an earlier layer's routing or an earlier wave's table.
+  const float weight = job.routing.weights != nullptr ? __ldcg(&job.routing.weights[pair]) : 1;
+  const int expert = __ldcg(&job.routing.experts[pair]);
+  const auto* weights =
+      reinterpret_cast<const std::byte*>(__ldcg(reinterpret_cast<const unsigned long long*>(&job.table[expert].down)));
   if (weights == nullptr) {
     if (blockIdx.x + blockIdx.y == 0) {
       await_previous(stamp);
     }
     return;
   }
-  const WarpTurns<Format, 1> turns(job.division, job.down.matrix, blockIdx.x, {weights});
+  const WarpTurns<Format, 1> turns(job.division, job.down.matrix, blockIdx.x, {weights}, first_round);
+  WarpMemory& own = job.division.memory(warp_index());
+  own.weight = weight;
+  if (lane_index() < turns.rows()) {
+    const bool adds_bias = job.down.bias != nullptr && first_round == 0;
+    own.sums[1][lane_index()] =
+        adds_bias ? job.down.bias[expert * job.down.matrix.rows + blockIdx.x * strip_rows + lane_index()] : 0;
+  }
   await_previous(stamp);
   let_next_start();
 
+  const int out_index = blockIdx.y * job.down.matrix.rows + blockIdx.x * strip_rows + threadIdx.x;
+  const bool owns_row = threadIdx.x < turns.rows();
+  const float before = owns_row && job.down.accumulate ? job.down.out[out_index] : 0;
   turns.multiply({job.hidden}, pair);
   __syncthreads();
   if (warp_index() == 0) {
-    const float sum = block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.sums[0][i]; });
-    if (threadIdx.x < turns.rows()) {
-      job.down.out[pair * job.down.matrix.rows + blockIdx.x * strip_rows + threadIdx.x] = sum;
+    const float sum = block_sum(job.division, [](const WarpMemory& memory, int i) {
+      return memory.weight * (memory.sums[0][i] + memory.sums[1][i]);
+    });
+    if (owns_row) {
+      job.down.out[out_index] = before + job.down.scale * sum;
     }
   }
 }
@@ -421,22 +436,31 @@ int ring_bytes(const Strips& matrix) {
 }
 
 void launch_hidden(Launcher& launcher, HiddenJob job, int rows) {
-  const int strips = ceil_div(job.gate.rows, strip_rows);
-  job.down_share_bytes = round_up(ceil_div(job.prefetched_down_bytes, strips), 128);
-  job.division = divide(launcher, {strips * rows, 1, job.gate.columns, 2 * ring_bytes(job.gate)});
-  with_format(job.gate.type, [&]<class Format>(Format) {
-    launcher.launch(fill_hidden<Format>, shape_of(dim3(strips, rows), job.division), job);
+  const int blocks = ceil_div(job.up.rows, job.gated ? strip_rows : 2 * strip_rows);
+  job.down_share_bytes = round_up(ceil_div(job.prefetched_down_bytes, blocks), 128);
+  job.division = divide(launcher, {blocks * rows, 1, job.up.columns, 2 * ring_bytes(job.up)});
+  with_format(job.up.type, [&]<class Format>(Format) {
+    launcher.launch(fill_hidden<Format>, shape_of(dim3(blocks, rows), job.division), job);
   });
 }
 
-void launch_expert_hidden(Launcher& launcher, const MixExperts& op, float* hidden) {
+// `routing` is the operation's, or the same pairs one at a time.
+void launch_experts(Launcher& launcher, const MixExperts& op, float* hidden, const Product& down,
+                    const Routing& routing) {
   const int pairs = op.in.count * op.routing.chosen;
   const uint64_t down_bytes = arranged_bytes(op.down);
-  const bool down_fits_cache = pairs * down_bytes <= launcher.cache_bytes() / 4;
-  const int prefetched_bytes = down_fits_cache ? static_cast<int>(down_bytes) : 0;
+  const int prefetched_bytes = pairs * down_bytes <= launcher.cache_bytes() / 4 ? static_cast<int>(down_bytes) : 0;
   launch_hidden(launcher,
-                {{op.in}, strips_of(op.gate), nullptr, hidden, op.table, op.experts, op.routing, prefetched_bytes},
+                {{op.in}, strips_of(op.up), nullptr, op.gate.rows > 0, op.activation, hidden, op.table, op.experts, op.routing, op.biases, prefetched_bytes},
                 pairs);
+
+  const int strips = ceil_div(op.down.rows, strip_rows);
+  const int rows = pairs / routing.chosen;
+  const Division division = divide(launcher, {strips * rows, routing.chosen, op.down.columns, ring_bytes(down.matrix)});
+  with_format(op.down.type, [&]<class Format>(Format) {
+    launcher.launch(mix_down<Format>, shape_of(dim3(strips, rows), division, routing.chosen),
+                    DownJob{division, {hidden, pairs, op.down.columns}, down, op.table, routing});
+  });
 }
 
 }  // namespace
@@ -452,32 +476,17 @@ void launch_row_products(Launcher& launcher, const Products& products, const Inp
 }
 
 void launch_row_hidden(Launcher& launcher, const GatedMlp& op, float* hidden) {
-  launch_hidden(launcher, {{op.residual, op.norm}, strips_of(op.gate.shape, op.gate.data), op.up.data, hidden}, 1);
+  const Strips up = strips_of(op.up.shape, op.up.data);
+  launch_hidden(launcher, {{op.input(), op.norm}, up, op.gate.data, op.gate.shape.rows > 0, op.activation, hidden}, 1);
 }
 
 void launch_row_experts(Launcher& launcher, const MixExperts& op, float* hidden) {
-  const int chosen = op.routing.chosen;
-  const int pairs = op.in.count * chosen;
-  launch_expert_hidden(launcher, op, hidden);
-  const Product down{strips_of(op.down), op.residual.data, nullptr, op.scale};
-  const int strips = ceil_div(op.down.rows, strip_rows);
-  const Division division = divide(launcher, {strips * op.in.count, chosen, op.down.columns, ring_bytes(down.matrix)});
-  with_format(op.down.type, [&]<class Format>(Format) {
-    launcher.launch(mix_down<Format>, shape_of(dim3(strips, op.in.count), division, chosen),
-                    DownJob{division, {hidden, pairs, op.down.columns}, down, op.table, op.routing});
-  });
+  launch_experts(launcher, op, hidden, {strips_of(op.down), op.residual.data, op.biases.down, op.scale, true},
+                 op.routing);
 }
 
 void launch_row_pairs(Launcher& launcher, const MixExperts& op, float* hidden, float* outputs) {
-  const int pairs = op.in.count * op.routing.chosen;
-  launch_expert_hidden(launcher, op, hidden);
-  const Product down{strips_of(op.down), outputs};
-  const int strips = ceil_div(op.down.rows, strip_rows);
-  const Division division = divide(launcher, {strips * pairs, 1, op.down.columns, ring_bytes(down.matrix)});
-  with_format(op.down.type, [&]<class Format>(Format) {
-    launcher.launch(project_down<Format>, shape_of(dim3(strips, pairs), division),
-                    DownJob{division, {hidden, pairs, op.down.columns}, down, op.table, op.routing});
-  });
+  launch_experts(launcher, op, hidden, {strips_of(op.down), outputs, op.biases.down}, {op.routing.experts, nullptr, 1});
 }
 
 }  // namespace sluice::cuda

@@ -47,19 +47,21 @@ __global__ void gather(Stamp stamp, Gathering job) {
 
 struct Staging {
   Input input;
-  const float* gates;
+  Activator activator;
   StagedRows staged;
 
   // As read_normed.
   __device__ __forceinline__ Floats read(int row, int column, float& squares) const {
-    if (gates == nullptr || column >= input.values.width) {
+    if (!activator.applies || column >= input.values.width) {
       return read_normed(input, row, column, squares);
     }
-    const Floats gate = load_floats(gates + static_cast<size_t>(row) * input.values.width + column);
-    Floats x = load_floats(row_at(input.values, row) + column);
+    const size_t first = static_cast<size_t>(row) * input.values.width + column;
+    const bool gated = activator.gates != nullptr;
+    const Floats gate = gated ? load_floats(activator.gates + first) : Floats{};
+    Floats x = load_floats(input.values.data + first);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      x.at[i] *= silu(gate.at[i]);
+      x.at[i] = gated ? activate(activator.activation, gate.at[i], x.at[i]) : squared_relu(x.at[i]);
     }
     return x;
   }
@@ -146,8 +148,8 @@ void launch_gather(Launcher& launcher, const GatherOutputs& op, const int32_t* r
   launcher.launch(gather, row_shape(op.out), Gathering{op, rows});
 }
 
-void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged, const float* gates) {
-  launcher.launch(stage, row_shape(input.values), Staging{input, gates, staged});
+void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged, const Activator& activator) {
+  launcher.launch(stage, row_shape(input.values), Staging{input, activator, staged});
 }
 
 void launch_combine(Launcher& launcher, const MixExperts& op, const float* expert_outputs, const HostShare& host) {

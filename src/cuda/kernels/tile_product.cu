@@ -34,6 +34,7 @@ struct TileMemory {
   int staged_rows[tile_tokens];
   int out_rows[tile_tokens];
   float factors[tile_tokens];
+  int expert;  // here, to spare a register
 };
 
 // A warp's sums: [strips][eights of tokens][as multiply_add has them].
@@ -103,6 +104,7 @@ __device__ __forceinline__ void describe_tokens(TileMemory& memory, const TileJo
   const int entry = tile.first + min(token, tile.count - 1);
   memory.out_rows[token] = job.table != nullptr ? job.groups.pairs[entry] : entry;
   memory.staged_rows[token] = memory.out_rows[token] / job.pairs_per_row;
+  memory.expert = tile.expert;
   __syncthreads();
 }
 
@@ -157,8 +159,9 @@ __device__ __forceinline__ void store_run(const TileSums& sums, int run, const T
       }
     }
   };
-  if (const float* bias = product.bias; bias != nullptr) {
-    for_each([&](float& result, float*, int row) { result += product.scale * bias[first_row + row]; });
+  if (product.bias != nullptr) {
+    const float* bias = product.bias + memory.expert * rows + first_row;
+    for_each([&](float& result, float*, int row) { result += product.scale * bias[row]; });
   }
   // All the loads come before any store, or each would wait for the store before it.
   if (product.accumulate) {
