@@ -2,7 +2,7 @@
 //
 // A format has a Group, the registers that hold 32 consecutive weights of a row, and these functions:
 //   convert  reads a Group from a row in the file's layout;
-//   store    writes it to its step and slot in a strip, where slot = 4 * row + the group's place in the step;
+//   store    writes it to its step and slot in a strip;
 //   load     reads it back, with aligned loads that are contiguous across the warp;
 //   unpack   gives the weights of one of its four parts. The calls for one Group share their work once inlined;
 //   bare     gives that part's codes instead, which takes a third of the instructions;
@@ -10,133 +10,29 @@
 //            the even and the odd pairs of the parts that share a scale, and their input's sum times code_unit.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <type_traits>
 
-#include "cuda/kernels/primitives.cuh"
+#include "cuda/kernels/codes.cuh"
+#include "cuda/kernels/low_bit.h"
 #include "format/blocks.h"
 
 namespace sluice::cuda {
-
-inline constexpr int step_slots = 4 * strip_rows;
 
 struct Strip {
   const std::byte* data;
   int rows;  // 16, except in a matrix's last strip
   int columns;
   int row_floats;  // for F32
+  TensorType type;
+  Packing packing;
 };
 
 __device__ __forceinline__ Strip strip_at(const Strips& matrix, const std::byte* data, int index) {
   return {data + static_cast<size_t>(index) * matrix.strip_bytes, min(strip_rows, matrix.rows - index * strip_rows),
-          matrix.columns, matrix.columns};
+          matrix.columns, matrix.columns, matrix.type, matrix.packing};
 }
-
-// A bare code is a subnormal half: its face value times this.
-inline constexpr float code_unit = 0x1p-24F;
-
-// 32 unsigned codes. No integer is ever converted: a code is masked into the mantissa of a half whose exponent gives
-// it its face value, two at a time. So the codes of a pair lie 16 bits apart, and one shift serves two pairs: the
-// first is read at bit 0 under the exponent of 1024, the second at bit 4 under that of 64.
-template <int bits>
-struct Codes {
-  uint32_t words[bits];  // bytes, or four words of nibbles and then the bits on top of them
-
-  static constexpr int top_bits = bits == 8 ? 0 : bits - 4;
-
-  // Where the top bits of pairs 2i and 2i + 1 lie: the second's are four bits above the first's.
-  static constexpr int top_word(int i) { return 4 + i * top_bits / 8; }
-  static constexpr int top_shift(int i) { return i * top_bits % 4 + i * top_bits / 4 % 2 * 8; }
-
-  template <class CodeAt>
-  __device__ static Codes from(CodeAt code_at) {
-    Codes codes{};
-#pragma unroll
-    for (int i = 0; i < group_columns; ++i) {
-      const uint32_t code = code_at(i);
-      const int pair = i / 2;
-      if constexpr (bits == 8) {
-        codes.words[i / 4] |= code << (i % 4 * 8);
-      } else {
-        codes.words[pair / 4] |= (code & 15) << (pair % 4 * 4 + i % 2 * 16);
-      }
-      if constexpr (top_bits > 0) {
-        codes.words[top_word(pair / 2)] |= code >> 4 << (top_shift(pair / 2) + pair % 2 * 4 + i % 2 * 16);
-      }
-    }
-    return codes;
-  }
-
-  // Codes 2 * index and 2 * index + 1, as the mantissas under `exponents`.
-  __device__ __forceinline__ uint32_t under(int index, uint32_t exponents) const {
-    const int second = index % 2;
-    if constexpr (bits == 8) {
-      return __byte_perm(words[index / 2], exponents, second ? 0x5352 : 0x5150);
-    } else {
-      uint32_t merged = mask_and_merge(words[index / 4] >> (index / 2 % 2 * 8), 0x000F000F << (4 * second), exponents);
-      if constexpr (top_bits > 0) {
-        const uint32_t word = words[top_word(index / 2)];
-        const int shift = top_shift(index / 2) - 4;
-        const uint32_t mask = ((1 << top_bits) - 1) * 0x00100010 << (4 * second);
-        merged = mask_and_merge(shift < 0 ? word << -shift : word >> shift, mask, merged);
-      }
-      return merged;
-    }
-  }
-
-  // The same two, less `zero`: exactly.
-  __device__ __forceinline__ half2 pair(int index, int zero) const {
-    const bool raised = bits < 8 && index % 2 == 1;
-    const uint32_t exponents = raised ? 0x54005400 : 0x64006400;
-    return __hsub2(as_halves(under(index, exponents)), as_halves(exponents + zero * (raised ? 0x100010 : 0x10001)));
-  }
-
-  __device__ __forceinline__ Eight bare(int part) const {
-    return {under(4 * part, 0), under(4 * part + 1, 0), under(4 * part + 2, 0), under(4 * part + 3, 0)};
-  }
-
-  // From products with the even and with the odd bare pairs: the one with code - zero.
-  __device__ __forceinline__ static float join(float even, float odd, int zero, float input_sum) {
-    const float product = fmaf(odd, bits < 8 ? 1.0F / 16 : 1, even);
-    return zero == 0 ? product : fmaf(input_sum, -zero, product);
-  }
-
-  // weight(code - zero) for each code of one Eight.
-  template <class Weight>
-  __device__ __forceinline__ Eight unpack(int part, int zero, Weight weight) const {
-    return {as_bits(weight(pair(4 * part, zero))), as_bits(weight(pair(4 * part + 1, zero))),
-            as_bits(weight(pair(4 * part + 2, zero))), as_bits(weight(pair(4 * part + 3, zero)))};
-  }
-};
-
-// The codes of one step: every slot's first four words, then every slot's others.
-template <int bits>
-struct alignas(16) CodePlanes {
-  uint32_t words[bits * step_slots];
-
-  __device__ void store(int slot, const Codes<bits>& codes) {
-#pragma unroll
-    for (int i = 0; i < bits; ++i) {
-      words[i < 4 ? 4 * slot + i : 4 * step_slots + (bits - 4) * slot + i - 4] = codes.words[i];
-    }
-  }
-
-  __device__ __forceinline__ Codes<bits> load(int slot) const {
-    const uint4 first = reinterpret_cast<const uint4*>(words)[slot];
-    const uint32_t* others = words + 4 * step_slots;
-    if constexpr (bits == 4) {
-      return {first.x, first.y, first.z, first.w};
-    } else if constexpr (bits == 5) {
-      return {first.x, first.y, first.z, first.w, others[slot]};
-    } else if constexpr (bits == 6) {
-      const uint2 rest = reinterpret_cast<const uint2*>(others)[slot];
-      return {first.x, first.y, first.z, first.w, rest.x, rest.y};
-    } else {
-      const uint4 rest = reinterpret_cast<const uint4*>(others)[slot];
-      return {first.x, first.y, first.z, first.w, rest.x, rest.y, rest.z, rest.w};
-    }
-  }
-};
 
 // Q8_0, Q4_0 and Q5_0: one scale for each group.
 template <class Block, int bits>
@@ -191,6 +87,15 @@ struct ScaledFormat {
   __device__ __forceinline__ static float rescale(const Group& group, int /*part*/, float even, float odd,
                                                   float input_sum) {
     return __half2float(__ushort_as_half(group.scale)) * Codes<bits>::join(even, odd, zero, input_sum);
+  }
+};
+
+// INT4 is placed as Q4_0, whose half holds every such scale between 2^-17 and 65,504 exactly.
+struct Int4Format : ScaledFormat<BlockQ4, 4> {
+  __device__ static Group convert(const std::byte* row, int group, int columns) {
+    Group result = ScaledFormat::convert(row, group, columns);
+    result.scale = __half_as_ushort(__float2half_rn(__uint_as_float(uint32_t{result.scale} << 16)));
+    return result;
   }
 };
 
@@ -339,6 +244,136 @@ struct Q6KFormat {
   }
 };
 
+// FP8: a code with a zero put between its sign and its exponent is a half, 256 times too small. A word holds one pair
+// in those places, and the next pair in the bits that are left.
+struct Fp8Format {
+  static constexpr int group_scales = 1;
+  static constexpr int record_steps = 1;
+  static constexpr int block_groups = sizeof(BlockFp8::codes) / group_columns;
+
+  struct Record {
+    CodePlanes<8> codes;
+    float scales[step_slots / block_groups];
+  };
+  static_assert(sizeof(Record) == step_slots / block_groups * sizeof(BlockFp8));
+
+  struct Group {
+    Codes<8> codes;
+    float scale;  // times 256
+  };
+
+  __device__ static Group convert(const std::byte* row, int group, int /*columns*/) {
+    const BlockFp8& block = reinterpret_cast<const BlockFp8*>(row)[group / block_groups];
+    Group result{{}, 256 * block.scale};
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const uint32_t four = word_at(block.codes + group % block_groups * group_columns + 4 * i);
+      const uint32_t first = __byte_perm(four, 0, 0x4140);
+      const uint32_t second = __byte_perm(four, 0, 0x4342);
+      result.codes.words[i] =
+          (first & 0x007F007F) << 7 | (first & 0x00800080) << 8 | (second & 0x007F007F) | (second & 0x00800080) << 7;
+    }
+    return result;
+  }
+
+  __device__ static void store(std::byte* strip, int step, int slot, const Group& group) {
+    Record& record = reinterpret_cast<Record*>(strip)[step];
+    record.codes.store(slot, group.codes);
+    record.scales[slot / block_groups] = group.scale;
+  }
+
+  __device__ __forceinline__ static Group load(const Strip& strip, unsigned step, unsigned slot) {
+    const Record& record = reinterpret_cast<const Record*>(strip.data)[step];
+    return {record.codes.load(slot), record.scales[slot / block_groups]};
+  }
+
+  __device__ __forceinline__ static Eight bare(const Group& group, int part) {
+    const auto second = [](uint32_t word) { return mask_and_merge(word << 7, 0x3F803F80, word << 1 & 0x80008000); };
+    const uint32_t low = group.codes.words[2 * part];
+    const uint32_t high = group.codes.words[2 * part + 1];
+    return {low & 0xBF80BF80, second(low), high & 0xBF80BF80, second(high)};
+  }
+
+  __device__ __forceinline__ static Eight unpack(const Group& group, int part) {
+    const auto scaled = [scale = __float2half2_rn(group.scale)](uint32_t pair) {
+      return as_bits(__hmul2(as_halves(pair), scale));
+    };
+    const Eight codes = bare(group, part);
+    return {scaled(codes.x), scaled(codes.y), scaled(codes.z), scaled(codes.w)};
+  }
+
+  __device__ __forceinline__ static float rescale(const Group& group, int /*part*/, float even, float odd,
+                                                  float /*input_sum*/) {
+    return (even + odd) * code_unit * group.scale;
+  }
+};
+
+// All the types of low_bit.h, which share one set of kernels: a branch on the type expands their groups to bytes.
+// A kernel for each type would triple the time that these take to compile.
+struct LowBitFormat {
+  static constexpr int group_scales = 2;
+  static constexpr int record_steps = 1;
+
+  using Group = Expanded;
+
+  // One branch for several groups, so that their look-ups are in flight together.
+  template <size_t count>
+  __device__ __forceinline__ static std::array<Group, count> expand(TensorType type,
+                                                                    const std::array<Packed, count>& packed) {
+    std::array<Group, count> groups;
+    with_low_bit_type(type, [&]<class Type>(Type) {
+#pragma unroll
+      for (size_t i = 0; i < count; ++i) {
+        groups[i] = Type::expand(packed[i]);
+      }
+    });
+    return groups;
+  }
+
+  __device__ __forceinline__ static Group load(const Strip& strip, unsigned step, unsigned slot) {
+    return expand<1>(strip.type, {strip.packing.load(strip.data, step, slot)})[0];
+  }
+
+  __device__ __forceinline__ static Eight bare(const Group& group, int part) {
+    return part_under(group, part, 0);
+  }
+
+  __device__ __forceinline__ static Eight unpack(const Group& group, int part) {
+    const half2 zero = __float2half2_rn(1024 + group.zero);
+    const half2 scale = __float2half2_rn(group.scales[part / 2]);
+    const half2 offset = __float2half2_rn(group.offsets[part / 2]);
+    const auto weights = [&](uint32_t pair) { return as_bits(__hfma2(__hsub2(as_halves(pair), zero), scale, offset)); };
+    const Eight codes = part_under(group, part, 0x64006400);
+    return {weights(codes.x), weights(codes.y), weights(codes.z), weights(codes.w)};
+  }
+
+  __device__ __forceinline__ static float rescale(const Group& group, int part, float even, float odd,
+                                                  float input_sum) {
+    return fmaf(group.scales[part / 2], fmaf(input_sum, -group.zero, even + odd), group.offsets[part / 2] * input_sum);
+  }
+
+ private:
+  __device__ __forceinline__ static Eight part_under(const Group& group, int part, uint32_t exponents) {
+    const Codes<8> codes{group.codes[2 * part], group.codes[2 * part + 1]};
+    return {codes.under(0, exponents), codes.under(1, exponents), codes.under(2, exponents), codes.under(3, exponents)};
+  }
+};
+
+template <class Format>
+inline constexpr bool is_low_bit = std::is_same_v<Format, LowBitFormat>;
+
+// A lane's groups of one step: those of rows q and q + 8.
+template <class Format>
+__device__ __forceinline__ std::array<typename Format::Group, 2> lane_groups(const Strip& strip, unsigned step) {
+  const unsigned top = lane_index();
+  const unsigned bottom = top + warp_lanes;
+  if constexpr (is_low_bit<Format>) {
+    return LowBitFormat::expand<2>(strip.type, {strip.packing.load(strip.data, step, top), strip.packing.load(strip.data, step, bottom)});
+  } else {
+    return {Format::load(strip, step, top), Format::load(strip, step, bottom)};
+  }
+}
+
 // What the formats of plain numbers share.
 struct UnquantisedFormat {
   static constexpr int group_scales = 1;
@@ -423,6 +458,7 @@ __host__ __device__ __forceinline__ auto with_format(TensorType type, Use use) {
     case TensorType::q8_0:
       return use(ScaledFormat<BlockQ8, 8>{});
     case TensorType::q4_0:
+    case TensorType::int4:
       return use(ScaledFormat<BlockQ4, 4>{});
     case TensorType::q5_0:
       return use(ScaledFormat<BlockQ5, 5>{});
@@ -436,9 +472,12 @@ __host__ __device__ __forceinline__ auto with_format(TensorType type, Use use) {
     case TensorType::bf16:
       return use(F16Format{});
     case TensorType::f32:
-      break;
+      return use(F32Format{});
+    case TensorType::fp8:
+      return use(Fp8Format{});
+    default:
+      return use(LowBitFormat{});
   }
-  return use(F32Format{});
 }
 
 // Eight weights from anywhere in a matrix, for the kernels whose speed does not depend on it.

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "base/sizes.h"
+#include "cuda/kernels/packing.h"
 #include "format/tensor_type.h"
 
 namespace sluice::cuda {
@@ -20,6 +21,7 @@ inline constexpr int group_columns = 32;
 inline constexpr int step_columns = 4 * group_columns;
 // Two steps: a block of the K formats, and eight columns for each lane.
 inline constexpr int round_columns = 2 * step_columns;
+static_assert(step_slots == 4 * strip_rows);
 
 // A placed matrix.
 struct Strips {
@@ -28,10 +30,14 @@ struct Strips {
   int rows = 0;
   int columns = 0;
   int strip_bytes = 0;
+  Packing packing;
 };
 
 // F32 keeps its rows as they are. All other types are padded with zeros to whole steps and strips.
 constexpr uint64_t strip_bytes(const MatrixShape& shape) {
+  if (const Packing packing = packing_of(shape.type); packing.group_bytes > 0) {
+    return packing.bytes(ceil_div(shape.columns, step_columns));
+  }
   const int columns = shape.type == TensorType::f32 ? shape.columns : round_up(shape.columns, step_columns);
   return MatrixShape{shape.type, strip_rows, columns}.bytes();
 }
@@ -41,7 +47,7 @@ constexpr uint64_t arranged_bytes(const MatrixShape& shape) {
 }
 
 constexpr Strips strips_of(const MatrixShape& shape, const std::byte* data = nullptr) {
-  return {data, shape.type, shape.rows, shape.columns, static_cast<int>(strip_bytes(shape))};
+  return {data, shape.type, shape.rows, shape.columns, static_cast<int>(strip_bytes(shape)), packing_of(shape.type)};
 }
 
 // Eight consecutive numbers of a row, in half precision.

@@ -25,8 +25,7 @@ template <class Format>
 __device__ __forceinline__ void multiply_steps(float (&sums)[4], const Strip& strip, const Eight* x) {
 #pragma unroll 1
   for (int step = warp_index(); step * step_columns < strip.columns; step += warp_count()) {
-    const auto top = Format::load(strip, step, lane_index());
-    const auto bottom = Format::load(strip, step, lane_index() + warp_lanes);
+    const auto [top, bottom] = lane_groups<Format>(strip, step);
 #pragma unroll
     for (int part = 0; part < 4; ++part) {
       multiply_add(sums, Format::unpack(top, part), Format::unpack(bottom, part),

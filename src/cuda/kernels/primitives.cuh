@@ -73,6 +73,13 @@ __device__ __forceinline__ void start_warp_copy(std::byte* to_shared, const std:
   }
 }
 
+__device__ __forceinline__ void start_warp_copy(std::byte* to_shared, const std::byte* from_global, int bytes) {
+#pragma unroll 1
+  for (int offset = 16 * lane_index(); offset < bytes; offset += 16 * warp_lanes) {
+    start_copy(to_shared + offset, from_global + offset);
+  }
+}
+
 // Each thread waits only for its own copies: for all of them, or for all but its last few batches.
 __device__ __forceinline__ void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 __device__ __forceinline__ void end_copy_batch() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -11,6 +11,8 @@ template <class Use>
 __host__ __device__ __forceinline__ void with_stored_format(TensorType type, Use use) {
   if (type == TensorType::bf16) {
     use(BF16Format{});
+  } else if (type == TensorType::int4) {
+    use(Int4Format{});
   } else {
     with_format(type, use);
   }
@@ -20,10 +22,13 @@ __host__ __device__ __forceinline__ void with_stored_format(TensorType type, Use
 template <class Format>
 __device__ __forceinline__ void move_group(const Strips& matrix, std::byte* strips, const std::byte* stored_row,
                                            int row, int group) {
-  if constexpr (!std::is_same_v<Format, F32Format>) {
-    const bool is_padding = row >= matrix.rows || group * group_columns >= matrix.columns;
-    Format::store(strips + static_cast<size_t>(row / strip_rows) * matrix.strip_bytes, group / 4,
-                  row % strip_rows * 4 + group % 4,
+  const bool is_padding = row >= matrix.rows || group * group_columns >= matrix.columns;
+  std::byte* strip = strips + static_cast<size_t>(row / strip_rows) * matrix.strip_bytes;
+  const int slot = row % strip_rows * 4 + group % 4;
+  if constexpr (is_low_bit<Format>) {
+    matrix.packing.store(strip, group / 4, slot, is_padding ? Packed{} : pack(matrix.type, stored_row, group));
+  } else if constexpr (!std::is_same_v<Format, F32Format>) {
+    Format::store(strip, group / 4, slot,
                   is_padding ? typename Format::Group{} : Format::convert(stored_row, group, matrix.columns));
   }
 }

@@ -69,13 +69,13 @@ struct RoundInput {
 template <class Format>
 __device__ __forceinline__ float2 multiply_round(const Strip& strip, const RoundInput& x) {
   constexpr int scale_parts = 4 / Format::group_scales;
+  constexpr int unrolled_steps = is_low_bit<Format> ? 1 : 2;  // each holds the code of every type
   float2 total{};
-#pragma unroll
+#pragma unroll unrolled_steps
   for (int step = 0; step < 2; ++step) {
     // A last round of one step takes it twice, the second time against zeros.
     const int source = Format::record_steps == 2 || strip.columns > step_columns ? step : 0;
-    const auto top = Format::load(strip, source, lane_index());
-    const auto bottom = Format::load(strip, source, lane_index() + warp_lanes);
+    const auto [top, bottom] = lane_groups<Format>(strip, source);
     const float2 sums = step == 0 ? float2{x.sums.x, x.sums.y} : float2{x.sums.z, x.sums.w};
 #pragma unroll
     for (int first = 0; first < 4; first += scale_parts) {
@@ -89,8 +89,9 @@ __device__ __forceinline__ float2 multiply_round(const Strip& strip, const Round
         multiply_add(odd, {a.y, b.y, a.w, b.w}, {x.parts[part].z, x.parts[part].w});
       }
       const float sum = scale_parts == 4 ? sums.x + sums.y : first == 0 ? sums.x : sums.y;
-      total.x += Format::rescale(top, first, even[step], odd[step], sum);
-      total.y += Format::rescale(bottom, first, even[step + 2], odd[step + 2], sum);
+      const float4 own = step == 0 ? float4{even[0], odd[0], even[2], odd[2]} : float4{even[1], odd[1], even[3], odd[3]};
+      total.x += Format::rescale(top, first, own.x, own.y, sum);
+      total.y += Format::rescale(bottom, first, own.z, own.w, sum);
     }
   }
   return total;
@@ -105,6 +106,7 @@ class WarpTurns {
   __device__ __forceinline__ WarpTurns(const Division& division, const Strips& matrix, int strip_index,
                                        const std::array<const std::byte*, count>& data, int first_round = warp_index())
       : division_(division),
+        matrix_(matrix),
         columns_(matrix.columns),
         first_round_(first_round),
         rows_(strip_at(matrix, data[0], strip_index).rows) {
@@ -112,7 +114,7 @@ class WarpTurns {
     for (int i = 0; i < count; ++i) {
       strips_[i] = strip_at(matrix, data[i], strip_index).data;
       if constexpr (std::is_same_v<Format, F16Format>) {
-        prefetch(strips_[i] + first_round * round_bytes, round_bytes / 2);
+        prefetch(strips_[i] + first_round * round_bytes(), round_bytes() / 2);
       }
     }
     if constexpr (uses_ring) {
@@ -137,8 +139,8 @@ class WarpTurns {
       await_oldest();
 #pragma unroll
       for (int i = 0; i < count; ++i) {
-        const std::byte* weights = uses_ring ? ring_at(place, i) : strips_[i] + round * round_bytes;
-        const float2 product = multiply_round<Format>({weights, rows_, columns_ - round * round_columns, columns_}, x);
+        const std::byte* weights = uses_ring ? ring_at(place, i) : strips_[i] + round * round_bytes();
+        const float2 product = multiply_round<Format>({weights, rows_, columns_ - round * round_columns, columns_, matrix_.type, matrix_.packing}, x);
         sums[i] = {fmaf(product.x, x.factor, sums[i].x), fmaf(product.y, x.factor, sums[i].y)};
       }
       if constexpr (uses_ring) {
@@ -159,16 +161,18 @@ class WarpTurns {
   static constexpr bool uses_ring = !std::is_base_of_v<UnquantisedFormat, Format>;
 
   // From one round of a strip to the next.
-  static constexpr int round_bytes = [] {
-    if constexpr (std::is_same_v<Format, F32Format>) {
+  __device__ __forceinline__ int round_bytes() const {
+    if constexpr (is_low_bit<Format>) {
+      return matrix_.packing.bytes(2);
+    } else if constexpr (std::is_same_v<Format, F32Format>) {
       return round_columns * sizeof(float);
     } else {
       return 2 / Format::record_steps * sizeof(typename Format::Record);
     }
-  }();
+  }
 
   __device__ __forceinline__ std::byte* ring_at(int place, int i) const {
-    return reinterpret_cast<std::byte*>(&division_.memory(warp_index()) + 1) + (place * count + i) * round_bytes;
+    return reinterpret_cast<std::byte*>(&division_.memory(warp_index()) + 1) + (place * count + i) * round_bytes();
   }
 
   // One batch of copies, which is empty beyond the last round.
@@ -176,10 +180,13 @@ class WarpTurns {
     const int columns_left = columns_ - round * round_columns;
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      if (columns_left > step_columns) {
-        start_warp_copy<round_bytes>(ring_at(place, i), strips_[i] + round * round_bytes);
+      const std::byte* from = strips_[i] + round * round_bytes();
+      if constexpr (is_low_bit<Format>) {
+        start_warp_copy(ring_at(place, i), from, columns_left > step_columns ? round_bytes() : columns_left > 0 ? matrix_.packing.bytes(1) : 0);
+      } else if (columns_left > step_columns) {
+        start_warp_copy<2 / Format::record_steps * sizeof(typename Format::Record)>(ring_at(place, i), from);
       } else if (Format::record_steps == 1 && columns_left > 0) {
-        start_warp_copy<round_bytes / 2>(ring_at(place, i), strips_[i] + round * round_bytes);
+        start_warp_copy<sizeof(typename Format::Record)>(ring_at(place, i), from);
       }
     }
     end_copy_batch();
@@ -196,6 +203,7 @@ class WarpTurns {
   }
 
   const Division& division_;
+  const Strips& matrix_;
   int columns_;
   int first_round_;
   int rows_;
@@ -432,7 +440,7 @@ LaunchShape shape_of(dim3 blocks, const Division& division, int block_strips = 1
 }
 
 int ring_bytes(const Strips& matrix) {
-  return is_quantised(matrix.type) ? static_cast<int>(MatrixShape{matrix.type, strip_rows, round_columns}.bytes()) : 0;
+  return is_quantised(matrix.type) ? static_cast<int>(strip_bytes({matrix.type, strip_rows, round_columns})) : 0;
 }
 
 void launch_hidden(Launcher& launcher, HiddenJob job, int rows) {

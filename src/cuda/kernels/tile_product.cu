@@ -40,15 +40,36 @@ struct TileMemory {
 // A warp's sums: [strips][eights of tokens][as multiply_add has them].
 using TileSums = float[warp_strips][tile_tokens / 8][4];
 
+// A step of a low-bit type as it is loaded. It is expanded only when its turn comes.
+struct PackedWeights {
+  std::array<Packed, 2 * warp_strips> groups;
+
+  __device__ __forceinline__ PackedWeights(const Strip (&strips)[warp_strips], int step) {
+#pragma unroll
+    for (int i = 0; i < 2 * warp_strips; ++i) {
+      groups[i] = strips[0].packing.load(strips[i / 2].data, step, lane_index() + i % 2 * warp_lanes);
+    }
+  }
+};
+
 template <class Format>
 struct TileWeights {
-  typename Format::Group groups[warp_strips][2];
+  using Loaded = std::conditional_t<is_low_bit<Format>, PackedWeights, TileWeights>;
+
+  std::array<typename Format::Group, 2 * warp_strips> groups;  // rows q and q + 8 of each strip
 
   __device__ __forceinline__ TileWeights(const Strip (&strips)[warp_strips], int step) {
 #pragma unroll
-    for (int strip = 0; strip < warp_strips; ++strip) {
-      groups[strip][0] = Format::load(strips[strip], step, lane_index());
-      groups[strip][1] = Format::load(strips[strip], step, lane_index() + warp_lanes);
+    for (int i = 0; i < 2 * warp_strips; ++i) {
+      groups[i] = Format::load(strips[i / 2], step, lane_index() + i % 2 * warp_lanes);
+    }
+  }
+
+  __device__ __forceinline__ TileWeights(const Loaded& loaded, TensorType type) {
+    if constexpr (is_low_bit<Format>) {
+      groups = Format::expand(type, loaded.groups);
+    } else {
+      groups = loaded.groups;
     }
   }
 
@@ -59,8 +80,8 @@ struct TileWeights {
       Eight weights[warp_strips][2];
 #pragma unroll
       for (int strip = 0; strip < warp_strips; ++strip) {
-        weights[strip][0] = Format::unpack(groups[strip][0], part);
-        weights[strip][1] = Format::unpack(groups[strip][1], part);
+        weights[strip][0] = Format::unpack(groups[2 * strip], part);
+        weights[strip][1] = Format::unpack(groups[2 * strip + 1], part);
       }
 #pragma unroll
       for (int first = 0; first < runs * run_tokens; first += 8) {
@@ -108,11 +129,16 @@ __device__ __forceinline__ void describe_tokens(TileMemory& memory, const TileJo
   __syncthreads();
 }
 
-// The loop is compiled for each number of runs, since a branch inside it would idle the tensor cores.
+// The loop is compiled for each number of runs, since a branch inside it would idle the tensor cores. These formats
+// take that loss: their loads are most of the code, and so of the time to compile.
+template <class Format>
+constexpr bool has_one_loop = is_low_bit<Format> || std::is_same_v<Format, F32Format>;
+
 template <int runs, class Format>
 __device__ __forceinline__ void multiply_steps(TileSums& sums, TileMemory& memory, const TileJob& job,
-                                               const Strip (&strips)[warp_strips]) {
-  TileWeights<Format> next(strips, 0);
+                                               const Strip (&strips)[warp_strips], int tokens) {
+  using Loaded = typename TileWeights<Format>::Loaded;
+  Loaded next(strips, 0);
   const StepCopier<runs> copier(job, memory);
   copier.start(memory, 0);
   memory.factors[threadIdx.x % tile_tokens] = job.staged.factors[memory.staged_rows[threadIdx.x % tile_tokens]];
@@ -121,12 +147,18 @@ __device__ __forceinline__ void multiply_steps(TileSums& sums, TileMemory& memor
   for (int step = 0; step < steps; ++step) {
     finish_copies();
     __syncthreads();
-    const TileWeights<Format> current = next;
+    const TileWeights<Format> current(next, strips[0].type);
     if (step + 1 < steps) {
-      next = TileWeights<Format>(strips, step + 1);
+      next = Loaded(strips, step + 1);
       copier.start(memory, step + 1);
     }
-    current.template multiply<runs>(sums, memory, step);
+    if (has_one_loop<Format> && tokens <= run_tokens) {
+      current.template multiply<1>(sums, memory, step);
+    } else if (has_one_loop<Format> && tokens <= 2 * run_tokens) {
+      current.template multiply<2>(sums, memory, step);
+    } else {
+      current.template multiply<runs>(sums, memory, step);
+    }
   }
 }
 
@@ -172,7 +204,7 @@ __device__ __forceinline__ void store_run(const TileSums& sums, int run, const T
 
 // Three blocks fit on a multiprocessor, except with the formats whose Groups take most registers.
 template <class Format>
-constexpr int resident_blocks = sizeof(typename Format::Group) < sizeof(F16Format::Group) ? 3 : 2;
+constexpr int resident_blocks = sizeof(typename Format::Group) < sizeof(F16Format::Group) && !is_low_bit<Format> ? 3 : 2;
 
 template <class Format>
 __global__ __launch_bounds__(tile_warps* warp_lanes,
@@ -205,14 +237,16 @@ __global__ __launch_bounds__(tile_warps* warp_lanes,
   describe_tokens(memory, job, tile);
 
   TileSums sums = {};
-  if (tile.count <= run_tokens) {
-    multiply_steps<1, Format>(sums, memory, job, strips);
+  if constexpr (has_one_loop<Format>) {
+    multiply_steps<4, Format>(sums, memory, job, strips, tile.count);
+  } else if (tile.count <= run_tokens) {
+    multiply_steps<1, Format>(sums, memory, job, strips, tile.count);
   } else if (tile.count <= 2 * run_tokens) {
-    multiply_steps<2, Format>(sums, memory, job, strips);
+    multiply_steps<2, Format>(sums, memory, job, strips, tile.count);
   } else if (tile.count <= 3 * run_tokens) {
-    multiply_steps<3, Format>(sums, memory, job, strips);
+    multiply_steps<3, Format>(sums, memory, job, strips, tile.count);
   } else {
-    multiply_steps<4, Format>(sums, memory, job, strips);
+    multiply_steps<4, Format>(sums, memory, job, strips, tile.count);
   }
 #pragma unroll
   for (int run = 0; run < tile_tokens / run_tokens; ++run) {
