@@ -1,9 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <numeric>
 #include <optional>
-#include <utility>
 
 #include "backend/linked_mix.h"
 #include "backend/shuffled_feed.h"
@@ -15,26 +13,48 @@ namespace {
 constexpr float block_scale = 0.75F;
 
 Expert random_expert(Rig& rig, const FeedForwardTrial& trial) {
-  return {rig.random_weights({trial.gate, trial.hidden_width, trial.width}),
+  const int gate_rows = trial.gated ? trial.hidden_width : 0;
+  const auto bias = [&](int rows) { return rig.uniform(trial.biases ? rows : 0, -1, 1); };
+  return {rig.random_weights({trial.gate, gate_rows, trial.width}),
           rig.random_weights({trial.up, trial.hidden_width, trial.width}),
-          rig.random_weights({trial.down, trial.width, trial.hidden_width})};
+          rig.random_weights({trial.down, trial.width, trial.hidden_width}),
+          bias(gate_rows),
+          bias(trial.hidden_width),
+          bias(trial.width)};
 }
 
-void add_expert(Vector& sum, const Expert& expert, const Vector& x, double weight) {
-  Vector hidden = product(expert.up, x);
-  const Vector gates = product(expert.gate, x);
+double activated(const Activation& activation, double gate, double up) {
+  const double limit = activation.limit;
+  gate = std::min(gate, limit);
+  return gate * sigmoid(gate * (activation.linear + activation.cubic * gate * gate)) *
+         (std::clamp(up, -limit, limit) + activation.up_offset);
+}
+
+void add_expert(Vector& sum, const Expert& expert, const Activation& activation, const Vector& x, double weight) {
+  Vector hidden = plus(product(expert.up, x), expert.up_bias);
+  const Vector gates = plus(product(expert.gate, x), expert.gate_bias);
   for (size_t i = 0; i < hidden.size(); ++i) {
-    hidden[i] *= gates[i] / (1 + std::exp(-gates[i]));
+    hidden[i] = gates.empty() ? std::pow(std::max(hidden[i], 0.0), 2) : activated(activation, gates[i], hidden[i]);
   }
-  const Vector out = product(expert.down, hidden);
+  const Vector out = plus(product(expert.down, hidden), expert.down_bias);
   for (size_t i = 0; i < sum.size(); ++i) {
     sum[i] += weight * out[i];
   }
 }
 
-Routing blank_routing(Rig& rig, int tokens, int chosen) {
-  const size_t pairs = static_cast<size_t>(tokens) * chosen;
-  return {rig.copy(std::vector<int32_t>(pairs, -1)), rig.blank_rows(tokens, chosen).data, chosen};
+Matrix place_gate(Rig& rig, const Expert& expert) {
+  return expert.gate.shape.rows > 0 ? rig.place(expert.gate) : Matrix{};
+}
+
+ExpertBiases place_biases(Rig& rig, const std::vector<Expert>& experts) {
+  const auto place = [&](std::vector<float> Expert::*bias) {
+    std::vector<float> all;
+    for (const Expert& expert : experts) {
+      all.insert(all.end(), (expert.*bias).begin(), (expert.*bias).end());
+    }
+    return rig.copy(all);
+  };
+  return {place(&Expert::gate_bias), place(&Expert::up_bias), place(&Expert::down_bias)};
 }
 
 // Returns the routing that the back end chose: the reference follows it, since a near tie may fall either way.
@@ -48,7 +68,7 @@ Routing run_experts(Rig& rig, const FeedForwardTrial& trial, const std::vector<E
                     .routing = blank_routing(rig, trial.tokens, trial.chosen)};
   std::vector<ExpertWeights> placed(trial.experts);
   for (int i = 0; i < trial.experts && !trial.feed && !trial.linked; ++i) {
-    placed[i] = {rig.place(experts[i].gate).data, rig.place(experts[i].up).data, rig.place(experts[i].down).data};
+    placed[i] = {place_gate(rig, experts[i]).data, rig.place(experts[i].up).data, rig.place(experts[i].down).data};
   }
   ExpertWeights* table = rig.copy(placed);
 
@@ -60,36 +80,27 @@ Routing run_experts(Rig& rig, const FeedForwardTrial& trial, const std::vector<E
   const MixExperts op{.in = route.normed,
                       .routing = route.routing,
                       .experts = trial.experts,
-                      .gate = experts[0].gate.shape,
+                      .gate = trial.gated ? experts[0].gate.shape : MatrixShape{},
                       .up = experts[0].up.shape,
                       .down = experts[0].down.shape,
                       .table = table,
                       .feed = feed ? &*feed : nullptr,
                       .scale = block_scale,
-                      .residual = residual};
+                      .residual = residual,
+ .activation = trial.activation,
+ .biases = place_biases(rig, experts)};
   if (trial.linked) {
-    mix_through_link(dynamic_cast<Accelerator&>(rig.backend()), op, experts, [](auto&&... all) { add_expert(all...); });
+    mix_through_link(dynamic_cast<Accelerator&>(rig.backend()), op, experts, [&](Vector& sum, const Expert& expert, const Vector& x, double weight) { add_expert(sum, expert, trial.activation, x, weight); });
   } else {
     rig.backend().mix_experts(op);
   }
   return route.routing;
 }
 
-Routing run_dense(Rig& rig, const Expert& mlp, const Rows& residual, const Norm& norm) {
-  rig.backend().gated_mlp({residual, norm, rig.place(mlp.gate), rig.place(mlp.up), rig.place(mlp.down), block_scale});
+Routing run_dense(Rig& rig, const FeedForwardTrial& trial, const Expert& mlp, const Rows& in, const Rows& residual,
+                  const Norm& norm) {
+  rig.backend().gated_mlp({residual, norm, place_gate(rig, mlp), rig.place(mlp.up), rig.place(mlp.down), block_scale, in, trial.activation});
   return {rig.copy(std::vector<int32_t>(residual.count, 0)), rig.copy(std::vector(residual.count, 1.0F)), 1};
-}
-
-Vector softmax(Vector scores) {
-  const double largest = std::ranges::max(scores);
-  for (double& score : scores) {
-    score = std::exp(score - largest);
-  }
-  const double sum = std::reduce(scores.begin(), scores.end());
-  for (double& score : scores) {
-    score /= sum;
-  }
-  return scores;
 }
 
 }  // namespace
@@ -106,9 +117,11 @@ Outcome try_feed_forward(Rig& rig, const FeedForwardTrial& trial) {
   std::vector<Expert> experts(std::max(trial.experts, 1));
   std::ranges::generate(experts, [&] { return random_expert(rig, trial); });
 
+  const std::vector<float> input = trial.own_input ? rig.uniform(before.size(), -1, 1) : before;
+  const Rows in = trial.own_input ? rig.rows(input, trial.width) : Rows{};
   const Rows residual = rig.rows(before, trial.width);
   const Norm norm = rig.place_norm(norm_weight);
-  const Routing routing = trial.experts == 0 ? run_dense(rig, experts[0], residual, norm)
+  const Routing routing = trial.experts == 0 ? run_dense(rig, trial, experts[0], in, residual, norm)
                                              : run_experts(rig, trial, experts, residual, norm);
   const std::vector<int32_t> chosen = rig.fetch(routing.experts, static_cast<size_t>(trial.tokens) * routing.chosen);
   const std::vector<float> weights = rig.fetch(routing.weights, chosen.size());
@@ -117,54 +130,12 @@ Outcome try_feed_forward(Rig& rig, const FeedForwardTrial& trial) {
 
   Outcome outcome;
   for (int token = 0; token < trial.tokens; ++token) {
-    const Vector x = normed(widened(row_of(before, token, trial.width)), norm_weight, test_epsilon);
+    const Vector x = normed(widened(row_of(input, token, trial.width)), norm_weight, test_epsilon);
     Vector expected(trial.width);
     for (int pair = token * routing.chosen; pair < (token + 1) * routing.chosen; ++pair) {
-      add_expert(expected, experts.at(chosen[pair]), x, block_scale * weights[pair]);
+      add_expert(expected, experts.at(chosen[pair]), trial.activation, x, block_scale * weights[pair]);
     }
     outcome.add_row(row_of(added, token, trial.width), expected);
-  }
-  return outcome;
-}
-
-Outcome try_routing(Rig& rig, const RoutingTrial& trial) {
-  const int width = trial.router.columns;
-  StepLimits limits = plain_limits(trial.tokens, width);
-  limits.experts = trial.router.rows;
-  limits.chosen_experts = trial.chosen;
-  limits.expert_width = width_multiple;
-  rig.backend().reserve(limits);
-
-  const std::vector<float> in = rig.uniform(static_cast<size_t>(trial.tokens) * width, -1, 1);
-  const std::vector<float> norm_weight = rig.random_norm_weight(width);
-  const Weights router = rig.random_weights(trial.router);
-  const Route op{
-      rig.rows(in, width), rig.place_norm(norm_weight),         rig.place(router),
-      trial.renormalise,   rig.blank_rows(trial.tokens, width), blank_routing(rig, trial.tokens, trial.chosen)};
-  rig.backend().route(op);
-  const std::vector<float> normed_rows = rig.fetch(op.normed);
-  const std::vector<int32_t> chosen = rig.fetch(op.routing.experts, static_cast<size_t>(trial.tokens) * trial.chosen);
-  const std::vector<float> weights = rig.fetch(op.routing.weights, chosen.size());
-
-  Outcome outcome;
-  for (int token = 0; token < trial.tokens; ++token) {
-    const Vector x = normed(widened(row_of(in, token, width)), norm_weight, test_epsilon);
-    outcome.add_row(row_of(normed_rows, token, width), x);
-
-    Vector likelihoods = softmax(product(router, x));
-    Vector best = likelihoods;
-    std::ranges::sort(best, std::greater());
-    best.resize(trial.chosen);
-    std::vector<float> picked(trial.chosen);
-    for (int slot = 0; slot < trial.chosen; ++slot) {
-      // An expert that is picked twice counts as impossible the second time.
-      picked[slot] = static_cast<float>(std::exchange(likelihoods.at(chosen[token * trial.chosen + slot]), 0));
-    }
-    outcome.add_row(picked, best);
-
-    const double sum = trial.renormalise ? std::reduce(best.begin(), best.end()) : 1;
-    std::ranges::transform(best, best.begin(), [&](double likelihood) { return likelihood / sum; });
-    outcome.add_row(row_of(weights, token, trial.chosen), best);
   }
   return outcome;
 }

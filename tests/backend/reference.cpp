@@ -37,6 +37,15 @@ Vector product(const Weights& matrix, const Vector& x) {
   return out;
 }
 
+Vector plus(Vector x, const std::vector<float>& bias) {
+  for (size_t i = 0; i < bias.size(); ++i) {
+    x[i] += bias[i];
+  }
+  return x;
+}
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
 Vector normed(Vector x, const std::vector<float>& weight, double epsilon) {
   for (size_t first = 0; !weight.empty() && first < x.size(); first += weight.size()) {
     double squares = 0;

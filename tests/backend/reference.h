@@ -29,6 +29,9 @@ struct Outcome {
 std::span<const float> row_of(const std::vector<float>& rows, int row, int width);
 Vector widened(std::span<const float> values);
 Vector product(const Weights& matrix, const Vector& x);
+// With no `bias`, x itself.
+Vector plus(Vector x, const std::vector<float>& bias);
+double sigmoid(double x);
 // Over each run of weight.size() values. With no weight, x itself.
 Vector normed(Vector x, const std::vector<float>& weight, double epsilon);
 

@@ -14,6 +14,10 @@ struct Expert {
   Weights gate;
   Weights up;
   Weights down;
+  // Each is empty where there is none.
+  std::vector<float> gate_bias;
+  std::vector<float> up_bias;
+  std::vector<float> down_bias;
 };
 
 // Hands out the routed experts a few at a time, in random order. A matrix is absent from the table until it is named,

@@ -19,6 +19,23 @@ struct ProjectionTrial {
 
 Outcome try_projection(Rig& rig, const ProjectionTrial& trial);
 
+struct BlendTrial {
+  int rows = 1;
+  int width = 0;
+  bool in = true;
+  int norm_width = 0;  // 0 for no norm
+  int norm_group = 0;
+  int gate_width = 0;  // 0 for no gates
+  Gating gating = Gating::plain;
+  bool gates_first = false;
+  bool addend = false;
+  float scale = 1;
+  float cap = 0;
+  Rows Blend::*overwritten = nullptr;  // the input that is the output too
+};
+
+Outcome try_blend(Rig& rig, const BlendTrial& trial);
+
 struct FeedForwardTrial {
   TensorType gate = TensorType::f32;
   TensorType up = gate;
@@ -31,16 +48,30 @@ struct FeedForwardTrial {
   float input_size = 1;  // the hidden activations are about its square
   bool feed = false;     // the experts come through a ShuffledFeed
   bool linked = false;   // or through the link of an accelerator
+  bool gated = true;
+  Activation activation;
+  bool biases = false;  // for experts
+  bool own_input = false;  // a dense MLP reads other rows than the residual
 };
 
 // The error is that of what the block adds to the residual.
 Outcome try_feed_forward(Rig& rig, const FeedForwardTrial& trial);
+
+// Invalid experts and NaN, so that a routing left unwritten shows.
+Routing blank_routing(Rig& rig, int tokens, int chosen);
 
 struct RoutingTrial {
   MatrixShape router;
   int tokens = 1;
   int chosen = 2;
   bool renormalise = false;
+  Score score = Score::softmax;
+  bool bias = false;
+  bool choice_bias = false;
+  bool expert_scales = false;
+  int groups = 1;
+  int chosen_groups = 1;
+  bool fixed = false;
 };
 
 // Covers the normed rows, the weights, and that each expert is as likely as the one that belongs in its place.

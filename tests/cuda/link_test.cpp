@@ -30,6 +30,23 @@ TEST_F(GpuLink, CarriesEveryTypeWithPaddingInBothDirections) {
   }
 }
 
+TEST_F(GpuLink, CarriesExpertsWithBiasesAndWithoutAGate) {
+  Rig rig(open());
+  for (const bool gated : {true, false}) {
+    for (const int tokens : {1, 2, 40, 200}) {
+      const FeedForwardTrial trial{.gate = q8_0, .tokens = tokens, .hidden_width = 96, .experts = 7, .chosen = 3,
+                                   .linked = true, .gated = gated, .activation = {1.702F, 0, 0.7F, 1}, .biases = true};
+      EXPECT_LT(try_feed_forward(rig, trial).error, tolerance) << gated << ", " << tokens;
+    }
+  }
+}
+
+TEST_F(GpuLink, TakesTheMostExpertsThatATokenMayChoose) {
+  Rig rig(open());
+  const FeedForwardTrial trial{.gate = q4_k, .experts = 70, .chosen = chosen_expert_limit, .linked = true};
+  EXPECT_LT(try_feed_forward(rig, trial).error, tolerance);
+}
+
 TEST_F(GpuLink, TakesMoreWavesAndSendsThanItTracks) {
   Rig rig(open());
   for (const int tokens : {1, 8, 150}) {
