@@ -17,8 +17,15 @@ namespace {
 constexpr int rows = 65536;
 constexpr int columns = 8192;
 constexpr int most_tokens = 512;
-constexpr StepLimits limits{.tokens = most_tokens, .sequences = 1, .context = most_tokens, .width = columns, .heads = 1,
-                            .kv_heads = 1, .head_size = width_multiple, .experts = 1, .chosen_experts = 1};
+constexpr StepLimits limits{.tokens = most_tokens,
+                            .sequences = 1,
+                            .context = most_tokens,
+                            .width = columns,
+                            .heads = 1,
+                            .kv_heads = 1,
+                            .head_size = width_multiple,
+                            .experts = 1,
+                            .chosen_experts = 1};
 
 // Any bytes will do, as no kernel branches on a weight. They must vary, or a codebook's look-ups would all coincide.
 void fill_randomly(std::span<std::byte> out) {
@@ -45,7 +52,8 @@ double least_of_three_s(FunctionRef<void()> work) {
 double product_s(Accelerator& gpu, const Matrix& matrix, int tokens) {
   const int repeats = tokens == most_tokens ? 3 : 30;
   std::vector<float> values(size_t{1} * tokens * columns);
-  std::ranges::generate(values, [random = std::mt19937()]() mutable { return std::normal_distribution<float>()(random); });
+  std::ranges::generate(values,
+                        [random = std::mt19937()]() mutable { return std::normal_distribution<float>()(random); });
   const std::unique_ptr<Buffer> in = gpu.allocate(values.size() * sizeof(float), "bench");
   const std::unique_ptr<Buffer> out = gpu.allocate(sizeof(float) * tokens * rows, "bench");
   gpu.upload(in->data(), std::as_bytes(std::span(values)));
@@ -71,7 +79,8 @@ double crossing_bytes_per_s(Accelerator& gpu, ExpertLink& link, TensorType type)
   std::vector<Crossing> crossings;
   for (int i = 0; i < experts; ++i) {
     const std::byte* from = pinned.data() + 3 * matrix_bytes * i;
-    crossings.push_back({{from, from + matrix_bytes, from + 2 * matrix_bytes}, slots->data() + gpu.slot_bytes(shapes) * i});
+    crossings.push_back(
+        {{from, from + matrix_bytes, from + 2 * matrix_bytes}, slots->data() + gpu.slot_bytes(shapes) * i});
   }
   return static_cast<double>(bytes) / least_of_three_s([&] { link.await(link.send(shapes, crossings)); });
 }
@@ -86,8 +95,9 @@ void print_speeds() {
     const MatrixShape shape{layout.type, rows, columns};
     const Matrix matrix = gpu->place(shape, [](uint64_t /*offset*/, std::span<std::byte> out) { fill_randomly(out); });
     const double one_s = product_s(*gpu, matrix, 1);
-    fmt::print("| {} | {:.0f} | {:.0f} | {:.0f} | {:.0f} | {:.0f} |\n", layout.name, shape.bytes() / one_s / 1e9, one_s * 1e6,
-               product_s(*gpu, matrix, 8) * 1e6, 2.0 * most_tokens * shape.weights() / product_s(*gpu, matrix, most_tokens) / 1e12,
+    fmt::print("| {} | {:.0f} | {:.0f} | {:.0f} | {:.0f} | {:.0f} |\n", layout.name, shape.bytes() / one_s / 1e9,
+               one_s * 1e6, product_s(*gpu, matrix, 8) * 1e6,
+               2.0 * most_tokens * shape.weights() / product_s(*gpu, matrix, most_tokens) / 1e12,
                crossing_bytes_per_s(*gpu, *link, layout.type) / 1e9);
   }
 }

@@ -150,7 +150,11 @@ class GpuBackend final : public Accelerator {
 
   void attend(const Attend& op) override { cuda::attend(ready(), scratch_, step_, op); }
 
-  void blend(const Blend& /*op*/) override { fail("the GPU has no kernel for this model. Use --device cpu."); }
+  void blend(const Blend& op) override {
+    if (op.out.count > 0) {
+      launch_blend(ready(), op);
+    }
+  }
 
   void gated_mlp(const GatedMlp& op) override {
     if (op.residual.count > 0) {

@@ -92,7 +92,10 @@ void multiply_grouped(Launcher& launcher, const Scratch& scratch, const MixExper
     });
   };
   Products down;
-  down.add({.matrix = strips_of(op.down), .out = pair_outputs(scratch, op), .bias = op.biases.down, .expert_matrix = ExpertMatrix::down});
+  down.add({.matrix = strips_of(op.down),
+            .out = pair_outputs(scratch, op),
+            .bias = op.biases.down,
+            .expert_matrix = ExpertMatrix::down});
 
   launch_group_pairs(launcher, op, groups);
   multiply_groups(op.in, {}, hidden.gate_up);

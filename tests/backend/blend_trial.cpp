@@ -6,7 +6,7 @@ namespace sluice::testing {
 namespace {
 
 // The host's copy of a Blend's operands. Those that the trial lacks are empty.
-struct Operands {
+struct BlendOperands {
   std::vector<float> in;
   std::vector<float> norm_weight;
   std::vector<float> gates;
@@ -21,7 +21,7 @@ Vector gated(Vector x, std::span<const float> gates, Gating gating) {
   return x;
 }
 
-Vector expected_row(const BlendTrial& trial, const Operands& operands, int row) {
+Vector blended_row(const BlendTrial& trial, const BlendOperands& operands, int row) {
   const std::span<const float> gates = row_of(operands.gates, row, trial.gate_width);
   const std::vector<float> ones(trial.norm_group != 0 ? trial.norm_group : trial.norm_width, 1);
   Vector x = trial.in ? widened(row_of(operands.in, row, trial.width)) : Vector(trial.width);
@@ -43,8 +43,8 @@ Outcome try_blend(Rig& rig, const BlendTrial& trial) {
   const auto place = [&](const std::vector<float>& values, int width) {
     return values.empty() ? Rows{} : rig.rows(values, width);
   };
-  const Operands operands{random_rows(trial.in ? trial.width : 0), rig.random_norm_weight(trial.norm_width),
-                          random_rows(trial.gate_width), random_rows(trial.addend ? trial.width : 0)};
+  const BlendOperands operands{random_rows(trial.in ? trial.width : 0), rig.random_norm_weight(trial.norm_width),
+                               random_rows(trial.gate_width), random_rows(trial.addend ? trial.width : 0)};
   Blend op{.in = place(operands.in, trial.width),
            .norm = rig.place_norm(operands.norm_weight),
            .norm_group = trial.norm_group,
@@ -60,7 +60,7 @@ Outcome try_blend(Rig& rig, const BlendTrial& trial) {
   const std::vector<float> out = rig.fetch(op.out);
   Outcome outcome;
   for (int row = 0; row < trial.rows; ++row) {
-    outcome.add_row(row_of(out, row, trial.width), expected_row(trial, operands, row));
+    outcome.add_row(row_of(out, row, trial.width), blended_row(trial, operands, row));
   }
   return outcome;
 }

@@ -47,7 +47,7 @@ Matrix place_gate(Rig& rig, const Expert& expert) {
 }
 
 ExpertBiases place_biases(Rig& rig, const std::vector<Expert>& experts) {
-  const auto place = [&](std::vector<float> Expert::*bias) {
+  const auto place = [&](std::vector<float> Expert::* bias) {
     std::vector<float> all;
     for (const Expert& expert : experts) {
       all.insert(all.end(), (expert.*bias).begin(), (expert.*bias).end());
@@ -87,10 +87,13 @@ Routing run_experts(Rig& rig, const FeedForwardTrial& trial, const std::vector<E
                       .feed = feed ? &*feed : nullptr,
                       .scale = block_scale,
                       .residual = residual,
- .activation = trial.activation,
- .biases = place_biases(rig, experts)};
+                      .activation = trial.activation,
+                      .biases = place_biases(rig, experts)};
   if (trial.linked) {
-    mix_through_link(dynamic_cast<Accelerator&>(rig.backend()), op, experts, [&](Vector& sum, const Expert& expert, const Vector& x, double weight) { add_expert(sum, expert, trial.activation, x, weight); });
+    mix_through_link(dynamic_cast<Accelerator&>(rig.backend()), op, experts,
+                     [&](Vector& sum, const Expert& expert, const Vector& x, double weight) {
+                       add_expert(sum, expert, trial.activation, x, weight);
+                     });
   } else {
     rig.backend().mix_experts(op);
   }
@@ -99,7 +102,8 @@ Routing run_experts(Rig& rig, const FeedForwardTrial& trial, const std::vector<E
 
 Routing run_dense(Rig& rig, const FeedForwardTrial& trial, const Expert& mlp, const Rows& in, const Rows& residual,
                   const Norm& norm) {
-  rig.backend().gated_mlp({residual, norm, place_gate(rig, mlp), rig.place(mlp.up), rig.place(mlp.down), block_scale, in, trial.activation});
+  rig.backend().gated_mlp({residual, norm, place_gate(rig, mlp), rig.place(mlp.up), rig.place(mlp.down), block_scale,
+                           in, trial.activation});
   return {rig.copy(std::vector<int32_t>(residual.count, 0)), rig.copy(std::vector(residual.count, 1.0F)), 1};
 }
 

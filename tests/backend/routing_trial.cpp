@@ -51,7 +51,9 @@ void route_in_a_step(Rig& rig, const Route& op) {
 
 Vector scores_of(Score score, Vector logits) {
   for (double& x : logits) {
-    x = score == Score::softmax ? std::exp(x) : score == Score::sigmoid ? sigmoid(x) : std::sqrt(std::log1p(std::exp(x)));
+    x = score == Score::softmax   ? std::exp(x)
+        : score == Score::sigmoid ? sigmoid(x)
+                                  : std::sqrt(std::log1p(std::exp(x)));
   }
   const double sum = score == Score::softmax ? std::reduce(logits.begin(), logits.end()) : 1;
   std::ranges::transform(logits, logits.begin(), [&](double x) { return x / sum; });

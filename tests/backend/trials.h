@@ -31,7 +31,7 @@ struct BlendTrial {
   bool addend = false;
   float scale = 1;
   float cap = 0;
-  Rows Blend::*overwritten = nullptr;  // the input that is the output too
+  Rows Blend::* overwritten = nullptr;  // the input that is the output too
 };
 
 Outcome try_blend(Rig& rig, const BlendTrial& trial);
@@ -50,7 +50,7 @@ struct FeedForwardTrial {
   bool linked = false;   // or through the link of an accelerator
   bool gated = true;
   Activation activation;
-  bool biases = false;  // for experts
+  bool biases = false;     // for experts
   bool own_input = false;  // a dense MLP reads other rows than the residual
 };
 

@@ -34,8 +34,15 @@ TEST_F(GpuLink, CarriesExpertsWithBiasesAndWithoutAGate) {
   Rig rig(open());
   for (const bool gated : {true, false}) {
     for (const int tokens : {1, 2, 40, 200}) {
-      const FeedForwardTrial trial{.gate = q8_0, .tokens = tokens, .hidden_width = 96, .experts = 7, .chosen = 3,
-                                   .linked = true, .gated = gated, .activation = {1.702F, 0, 0.7F, 1}, .biases = true};
+      const FeedForwardTrial trial{.gate = q8_0,
+                                   .tokens = tokens,
+                                   .hidden_width = 96,
+                                   .experts = 7,
+                                   .chosen = 3,
+                                   .linked = true,
+                                   .gated = gated,
+                                   .activation = {1.702F, 0, 0.7F, 1},
+                                   .biases = true};
       EXPECT_LT(try_feed_forward(rig, trial).error, tolerance) << gated << ", " << tokens;
     }
   }

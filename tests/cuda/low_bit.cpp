@@ -39,7 +39,8 @@ TEST(LowBit, EveryTypeExpandsToTheWeightsOfItsFile) {
       continue;
     }
     // Where the blocks allow it, the last round has one step.
-    const testing::Weights weights = rig.random_weights({layout.type, strip_rows, round_up(1600, layout.block_weights)});
+    const testing::Weights weights =
+        rig.random_weights({layout.type, strip_rows, round_up(1600, layout.block_weights)});
     testing::Outcome outcome;
     outcome.add_row(through_a_strip(weights), testing::widened(weights.values));
     EXPECT_LT(outcome.error, layout.type == TensorType::nvfp4 ? 0x1p-11 : 1e-6) << layout.name;

@@ -9,7 +9,7 @@ namespace {
 
 // A thread loads this many columns before it stores any: `out` may be an input, so a load would wait for a store.
 constexpr int batch_columns = 4;
-constexpr int most_warps = 32;
+constexpr int most_blend_warps = 32;
 constexpr int unnormed_span_columns = 1024;
 
 struct BlendJob {
@@ -31,7 +31,7 @@ __device__ __forceinline__ float gate_at(const Blend& op, int column) {
 }
 
 __device__ __forceinline__ float span_norm_factor(const Blend& op, int first, int end) {
-  __shared__ float warp_squares[most_warps];
+  __shared__ float warp_squares[most_blend_warps];
   float squares = 0;
 #pragma unroll 4
   for (int column = first + threadIdx.x; column < end; column += blockDim.x) {
@@ -45,7 +45,8 @@ __device__ __forceinline__ float span_norm_factor(const Blend& op, int first, in
 }
 
 // Blocks: [rows, spans].
-__global__ __launch_bounds__(most_warps* warp_lanes) void blend(Stamp stamp, const __grid_constant__ BlendJob job) {
+__global__ __launch_bounds__(most_blend_warps* warp_lanes) void blend(Stamp stamp,
+                                                                      const __grid_constant__ BlendJob job) {
   const Blend& op = job.op;
   const int first = blockIdx.y * job.span_columns;
   const int end = min(first + job.span_columns, op.out.width);
@@ -81,7 +82,7 @@ __global__ __launch_bounds__(most_warps* warp_lanes) void blend(Stamp stamp, con
 void launch_blend(Launcher& launcher, const Blend& op) {
   const int run_columns = op.norm_group != 0 ? op.norm_group : op.norm.width;
   const int span_columns = op.norm.weight != nullptr ? run_columns : std::min(op.out.width, unnormed_span_columns);
-  const int warps = std::min(ceil_div(span_columns, batch_columns * warp_lanes), most_warps);
+  const int warps = std::min(ceil_div(span_columns, batch_columns * warp_lanes), most_blend_warps);
   launcher.launch(blend, {dim3(op.out.count, ceil_div(op.out.width, span_columns)), warps}, BlendJob{op, span_columns});
 }
 

@@ -30,8 +30,12 @@ struct Strip {
 };
 
 __device__ __forceinline__ Strip strip_at(const Strips& matrix, const std::byte* data, int index) {
-  return {data + static_cast<size_t>(index) * matrix.strip_bytes, min(strip_rows, matrix.rows - index * strip_rows),
-          matrix.columns, matrix.columns, matrix.type, matrix.packing};
+  return {data + static_cast<size_t>(index) * matrix.strip_bytes,
+          min(strip_rows, matrix.rows - index * strip_rows),
+          matrix.columns,
+          matrix.columns,
+          matrix.type,
+          matrix.packing};
 }
 
 // Q8_0, Q4_0 and Q5_0: one scale for each group.
@@ -334,9 +338,7 @@ struct LowBitFormat {
     return expand<1>(strip.type, {strip.packing.load(strip.data, step, slot)})[0];
   }
 
-  __device__ __forceinline__ static Eight bare(const Group& group, int part) {
-    return part_under(group, part, 0);
-  }
+  __device__ __forceinline__ static Eight bare(const Group& group, int part) { return part_under(group, part, 0); }
 
   __device__ __forceinline__ static Eight unpack(const Group& group, int part) {
     const half2 zero = __float2half2_rn(1024 + group.zero);
@@ -368,7 +370,8 @@ __device__ __forceinline__ std::array<typename Format::Group, 2> lane_groups(con
   const unsigned top = lane_index();
   const unsigned bottom = top + warp_lanes;
   if constexpr (is_low_bit<Format>) {
-    return LowBitFormat::expand<2>(strip.type, {strip.packing.load(strip.data, step, top), strip.packing.load(strip.data, step, bottom)});
+    return LowBitFormat::expand<2>(
+        strip.type, {strip.packing.load(strip.data, step, top), strip.packing.load(strip.data, step, bottom)});
   } else {
     return {Format::load(strip, step, top), Format::load(strip, step, bottom)};
   }

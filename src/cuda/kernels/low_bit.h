@@ -111,7 +111,8 @@ struct Q3KType : StoredAs<BlockQ3K, 8> {
       group.codes[j] = read_plane<2>(packed.words, j) | read_plane<1>(packed.words + 2, j) << 2;
     }
     const float scale = half_value(packed.header);
-    group.set_factors(4, scale * static_cast<int8_t>(packed.two_bytes), scale * static_cast<int8_t>(packed.two_bytes >> 8));
+    group.set_factors(4, scale * static_cast<int8_t>(packed.two_bytes),
+                      scale * static_cast<int8_t>(packed.two_bytes >> 8));
     return group;
   }
 };
@@ -225,13 +226,14 @@ static __device__ const auto gpu_iq1_grid = iq1_grid_in_nibbles();
 // Entry i's index has field i of `top_fields`, which are `top_bits` wide, on top of its byte.
 template <int top_bits>
 __device__ __forceinline__ uint32_t index_of(const Packed& packed, uint32_t top_fields, int i) {
-  return pick_bytes(packed.words[i / 4], 0, 0x4440 + i % 4) | (top_fields >> (i * top_bits) & ((1 << top_bits) - 1)) << 8;
+  return pick_bytes(packed.words[i / 4], 0, 0x4440 + i % 4) | (top_fields >> (i * top_bits) & ((1 << top_bits) - 1))
+                                                                  << 8;
 }
 
 // From entries of four, or of eight.
 template <int top_bits, class Entry, int size>
-__device__ __forceinline__ void gather_magnitudes(ByteCodes& codes, const Codebook<Entry, size>& grid, const Packed& packed,
-                                       uint32_t top_fields = 0) {
+__device__ __forceinline__ void gather_magnitudes(ByteCodes& codes, const Codebook<Entry, size>& grid,
+                                                  const Packed& packed, uint32_t top_fields = 0) {
   static_assert(size == 256 << top_bits);
   constexpr int entry_words = sizeof(Entry) / 4;
   for (int j = 0; j < code_words; ++j) {

@@ -89,7 +89,8 @@ __device__ __forceinline__ float2 multiply_round(const Strip& strip, const Round
         multiply_add(odd, {a.y, b.y, a.w, b.w}, {x.parts[part].z, x.parts[part].w});
       }
       const float sum = scale_parts == 4 ? sums.x + sums.y : first == 0 ? sums.x : sums.y;
-      const float4 own = step == 0 ? float4{even[0], odd[0], even[2], odd[2]} : float4{even[1], odd[1], even[3], odd[3]};
+      const float4 own =
+          step == 0 ? float4{even[0], odd[0], even[2], odd[2]} : float4{even[1], odd[1], even[3], odd[3]};
       total.x += Format::rescale(top, first, own.x, own.y, sum);
       total.y += Format::rescale(bottom, first, own.z, own.w, sum);
     }
@@ -140,7 +141,8 @@ class WarpTurns {
 #pragma unroll
       for (int i = 0; i < count; ++i) {
         const std::byte* weights = uses_ring ? ring_at(place, i) : strips_[i] + round * round_bytes();
-        const float2 product = multiply_round<Format>({weights, rows_, columns_ - round * round_columns, columns_, matrix_.type, matrix_.packing}, x);
+        const float2 product = multiply_round<Format>(
+            {weights, rows_, columns_ - round * round_columns, columns_, matrix_.type, matrix_.packing}, x);
         sums[i] = {fmaf(product.x, x.factor, sums[i].x), fmaf(product.y, x.factor, sums[i].y)};
       }
       if constexpr (uses_ring) {
@@ -182,7 +184,10 @@ class WarpTurns {
     for (int i = 0; i < count; ++i) {
       const std::byte* from = strips_[i] + round * round_bytes();
       if constexpr (is_low_bit<Format>) {
-        start_warp_copy(ring_at(place, i), from, columns_left > step_columns ? round_bytes() : columns_left > 0 ? matrix_.packing.bytes(1) : 0);
+        start_warp_copy(ring_at(place, i), from,
+                        columns_left > step_columns ? round_bytes()
+                        : columns_left > 0          ? matrix_.packing.bytes(1)
+                                                    : 0);
       } else if (columns_left > step_columns) {
         start_warp_copy<2 / Format::record_steps * sizeof(typename Format::Record)>(ring_at(place, i), from);
       } else if (Format::record_steps == 1 && columns_left > 0) {
@@ -459,7 +464,17 @@ void launch_experts(Launcher& launcher, const MixExperts& op, float* hidden, con
   const uint64_t down_bytes = arranged_bytes(op.down);
   const int prefetched_bytes = pairs * down_bytes <= launcher.cache_bytes() / 4 ? static_cast<int>(down_bytes) : 0;
   launch_hidden(launcher,
-                {{op.in}, strips_of(op.up), nullptr, op.gate.rows > 0, op.activation, hidden, op.table, op.experts, op.routing, op.biases, prefetched_bytes},
+                {{op.in},
+                 strips_of(op.up),
+                 nullptr,
+                 op.gate.rows > 0,
+                 op.activation,
+                 hidden,
+                 op.table,
+                 op.experts,
+                 op.routing,
+                 op.biases,
+                 prefetched_bytes},
                 pairs);
 
   const int strips = ceil_div(op.down.rows, strip_rows);

@@ -204,7 +204,8 @@ __device__ __forceinline__ void store_run(const TileSums& sums, int run, const T
 
 // Three blocks fit on a multiprocessor, except with the formats whose Groups take most registers.
 template <class Format>
-constexpr int resident_blocks = sizeof(typename Format::Group) < sizeof(F16Format::Group) && !is_low_bit<Format> ? 3 : 2;
+constexpr int resident_blocks =
+    sizeof(typename Format::Group) < sizeof(F16Format::Group) && !is_low_bit<Format> ? 3 : 2;
 
 template <class Format>
 __global__ __launch_bounds__(tile_warps* warp_lanes,
