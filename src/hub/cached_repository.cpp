@@ -12,8 +12,8 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "hub/cache_remedies.h"
 #include "hub/model_name.h"
-#include "hub/output_file.h"
 
 namespace sluice::hub {
 namespace {
@@ -41,8 +41,8 @@ fs::path temporary_name(const fs::path& folder) { return folder / fmt::format(".
 
 // Readers see the old text or the new, whenever this process ends.
 void replace_file(const fs::path& folder, const fs::path& path, std::string_view text) {
-  make_folders(path.parent_path());
-  OutputFile output(temporary_name(folder));
+  make_folders(path.parent_path(), cache_remedies);
+  OutputFile output(temporary_name(folder), cache_remedies);
   try {
     output.write(0, std::as_bytes(std::span(text)));
     output.publish(path);
@@ -196,7 +196,7 @@ Variant CachedRepository::with_shards(const std::string& commit, Variant variant
 }
 
 void CachedRepository::begin_snapshot(const std::string& commit, const Listing& files) const {
-  make_folders(snapshot(commit));
+  make_folders(snapshot(commit), cache_remedies);
   if (!stored_listing(commit)) {
     replace_file(folder_, listing_file(commit), format_listing(files));
   }
@@ -209,7 +209,7 @@ void CachedRepository::add_to_snapshot(const std::string& commit, const Reposito
   const fs::path entry = snapshot(commit) / file.path;
   const fs::path content = blob(file.checksum());
   const fs::path link = temporary_name(folder_);
-  make_folders(entry.parent_path());
+  make_folders(entry.parent_path(), cache_remedies);
   std::error_code error;
   fs::create_symlink(content.lexically_relative(entry.parent_path()), link, error);
   // On a file system with no links, such as exFAT, the snapshot holds the content itself.
@@ -219,7 +219,7 @@ void CachedRepository::add_to_snapshot(const std::string& commit, const Reposito
     fs::rename(lacks_links ? content : link, entry, error);
   }
   if (error) {
-    fail_to_write(entry, error.value());
+    fail_to_write(entry, error.value(), cache_remedies);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/sizes.h"
+#include "hub/cache_remedies.h"
 
 namespace sluice::hub {
 namespace {
@@ -17,7 +18,7 @@ constexpr uint64_t release_interval_bytes = 32 * mib;
 }  // namespace
 
 PartialBlob::PartialBlob(const std::filesystem::path& path, RepositoryFile file)
-    : file_(std::move(file)), output_(path), checksum_(file_) {
+    : file_(std::move(file)), output_(path, cache_remedies), checksum_(file_) {
   const File earlier(path);
   if (earlier.size_bytes() > file_.bytes) {
     restart();

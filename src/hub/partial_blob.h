@@ -1,9 +1,9 @@
 // A file on its way into the cache. It keeps what an earlier run left, and gets its real name only once verified.
 #pragma once
 
+#include "base/output_file.h"
 #include "hub/checksum.h"
 #include "hub/listing.h"
-#include "hub/output_file.h"
 
 namespace sluice::hub {
 

@@ -5,12 +5,11 @@
 #include "base/ascii.h"
 #include "base/log.h"
 #include "base/sizes.h"
+#include "hub/cache_remedies.h"
 #include "hub/remote_repository.h"
 
 namespace sluice::hub {
 namespace {
-
-namespace fs = std::filesystem;
 
 [[noreturn]] void fail_to_select(const ModelName& name, const Listing& files) {
   const std::vector<Variant> variants = find_variants(files);
@@ -23,20 +22,6 @@ namespace fs = std::filesystem;
   }
   fail("{0} has no single model tagged {1}. It has {2}. Name one as {0}{3}.", name.repository,
        name.tag.empty() ? default_tag : name.tag, describe_tags(variants), variants.back().tag.empty() ? "" : ":TAG");
-}
-
-void require_room(const fs::path& folder, const ModelName& name, uint64_t needed_bytes) {
-  std::error_code error;
-  fs::path existing = folder;
-  while (!fs::exists(existing, error) && existing.has_relative_path()) {
-    existing = existing.parent_path();
-  }
-  const fs::space_info space = fs::space(existing, error);
-  // Some network file systems report no capacity at all.
-  if (!error && space.capacity > 0 && space.available < needed_bytes) {
-    fail("{} needs {} of disk, but {} has {} free. Make room, or set HF_HUB_CACHE to a folder on a larger disk.",
-         name.text(), format_size(needed_bytes), existing.string(), format_size(space.available));
-  }
 }
 
 // One pull of one revision.
@@ -75,19 +60,19 @@ class Pull {
       all_held_bytes += held_bytes.emplace_back(cached_.held_bytes(revision_.commit, file));
     }
     const uint64_t needed_bytes = total_bytes(files) - all_held_bytes;
-    require_room(cached_.blob(""), name, needed_bytes);
+    require_room(cached_.blob(""), name.text(), needed_bytes, cache_remedies);
     cached_.begin_snapshot(revision_.commit, revision_.files);
     note("downloading {} ({}{})", description, format_size(needed_bytes), all_held_bytes > 0 ? " more" : "");
-    Progress progress(total_bytes(files), all_held_bytes);
+    ProgressBar progress(total_bytes(files), all_held_bytes);
     for (size_t at = 0; at < files.size(); ++at) {
       fetch_blob(files[at], held_bytes[at], progress);
     }
-    downloaded_bytes_ += progress.received_bytes();
+    downloaded_bytes_ += progress.new_bytes();
   }
 
   // `counted_bytes` of the file are in `progress` already.
-  void fetch_blob(const RepositoryFile& file, uint64_t counted_bytes, Progress& progress) {
-    OutputFile lock(cached_.lock_file(file.checksum()));
+  void fetch_blob(const RepositoryFile& file, uint64_t counted_bytes, ProgressBar& progress) {
+    OutputFile lock(cached_.lock_file(file.checksum()), cache_remedies);
     if (!lock.try_lock()) {
       progress.erase_bar();
       note("waiting for another process, which is downloading {}", file.path);

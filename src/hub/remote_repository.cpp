@@ -83,13 +83,13 @@ RepositoryFile read_tree_entry(const Json& entry) {
   return file;
 }
 
-void start_again(PartialBlob& blob, Progress& progress) {
+void start_again(PartialBlob& blob, ProgressBar& progress) {
   progress.correct(blob.size_bytes(), 0);
   blob.restart();
 }
 
 // Makes the blob end where the response's body begins: a server may ignore the range that it was asked for.
-void align_with(const Response& response, PartialBlob& blob, Progress& progress) {
+void align_with(const Response& response, PartialBlob& blob, ProgressBar& progress) {
   if (response.status == 200) {
     start_again(blob, progress);
   } else if (!response.header("Content-Range").starts_with(fmt::format("bytes {}-", blob.size_bytes()))) {
@@ -176,7 +176,7 @@ Response RemoteRepository::get_json(const std::string& url, Json& value) {
 }
 
 void RemoteRepository::download(const std::string& commit, const RepositoryFile& file, PartialBlob& blob,
-                                Progress& progress) {
+                                ProgressBar& progress) {
   const std::string url = fmt::format("{}/{}/resolve/{}/{}", endpoint_, name_, commit, escape_url_path(file.path));
   uint64_t furthest_bytes = blob.size_bytes();
   for (Backoff backoff; blob.size_bytes() < file.bytes;) {
@@ -191,7 +191,7 @@ void RemoteRepository::download(const std::string& commit, const RepositoryFile&
              file.path);
       }
       blob.append(piece);
-      progress.receive(piece.size());
+      progress.advance(piece.size());
     };
     try {
       const Response response = client_.get(url, blob.size_bytes(), keep);

@@ -4,10 +4,10 @@
 #include <string>
 
 #include "base/json.h"
+#include "base/progress_bar.h"
 #include "hub/http_client.h"
 #include "hub/listing.h"
 #include "hub/partial_blob.h"
-#include "hub/progress.h"
 
 namespace sluice::hub {
 
@@ -30,7 +30,7 @@ class RemoteRepository {
   Revision newest_revision();
 
   // Appends to `blob` until it has the file's size.
-  void download(const std::string& commit, const RepositoryFile& file, PartialBlob& blob, Progress& progress);
+  void download(const std::string& commit, const RepositoryFile& file, PartialBlob& blob, ProgressBar& progress);
 
  private:
   Response get_json(const std::string& url, Json& value);

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "hub/cache_remedies.h"
 #include "hub/lookup.h"
-#include "hub/output_file.h"
 
 namespace sluice::hub {
 namespace {
@@ -109,7 +109,7 @@ std::vector<OutputFile> lock_partial_blobs(const CachedRepository& cached, const
   }
   std::vector<OutputFile> locks;
   for (const std::string& checksum : checksums) {
-    if (!locks.emplace_back(cached.lock_file(checksum)).try_lock()) {
+    if (!locks.emplace_back(cached.lock_file(checksum), cache_remedies).try_lock()) {
       fail("another process is downloading {}. Stop it, then remove the model.", name.text());
     }
   }

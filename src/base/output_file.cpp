@@ -1,4 +1,4 @@
-#include "hub/output_file.h"
+#include "base/output_file.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -9,19 +9,21 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/sizes.h"
 
-namespace sluice::hub {
+namespace sluice {
 
-OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)) {
-  make_folders(path_.parent_path());
+OutputFile::OutputFile(std::filesystem::path path, const WriteRemedies& remedies)
+    : path_(std::move(path)), remedies_(remedies) {
+  make_folders(path_.parent_path(), remedies_);
   descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
   if (descriptor_ < 0) {
-    fail_to_write(path_, errno);
+    fail_to_write(path_, errno, remedies_);
   }
 }
 
 OutputFile::OutputFile(OutputFile&& other) noexcept
-    : path_(std::move(other.path_)), descriptor_(std::exchange(other.descriptor_, -1)) {}
+    : path_(std::move(other.path_)), remedies_(other.remedies_), descriptor_(std::exchange(other.descriptor_, -1)) {}
 
 OutputFile::~OutputFile() {
   if (descriptor_ >= 0) {
@@ -36,14 +38,14 @@ void OutputFile::write(uint64_t offset, std::span<const std::byte> bytes) {
       offset += static_cast<uint64_t>(count);
       bytes = bytes.subspan(static_cast<size_t>(count));
     } else if (errno != EINTR) {
-      fail_to_write(path_, errno);
+      fail_to_write(path_, errno, remedies_);
     }
   }
 }
 
 void OutputFile::truncate() {
   if (ftruncate(descriptor_, 0) != 0) {
-    fail_to_write(path_, errno);
+    fail_to_write(path_, errno, remedies_);
   }
 }
 
@@ -52,7 +54,7 @@ void OutputFile::release_pages() const { posix_fadvise(descriptor_, 0, 0, POSIX_
 void OutputFile::publish(const std::filesystem::path& destination) {
   // EINVAL: this file system has no fsync.
   if ((fsync(descriptor_) != 0 && errno != EINVAL) || std::rename(path_.c_str(), destination.c_str()) != 0) {
-    fail_to_write(destination, errno);
+    fail_to_write(destination, errno, remedies_);
   }
   path_ = destination;
 }
@@ -66,19 +68,33 @@ void OutputFile::lock() {
   }
 }
 
-void fail_to_write(const std::filesystem::path& path, int number) {
+void fail_to_write(const std::filesystem::path& path, int number, const WriteRemedies& remedies) {
   const bool is_full = number == ENOSPC || number == EDQUOT || number == EFBIG;
   fail("cannot write {}: {}. {}", path.string(), describe_errno(number),
-       is_full ? "Make room, then run the command again: the download resumes."
-               : "Check its permissions, or set HF_HUB_CACHE to a folder that you may write to.");
+       is_full ? remedies.filled_up : remedies.refused);
 }
 
-void make_folders(const std::filesystem::path& folder) {
+void make_folders(const std::filesystem::path& folder, const WriteRemedies& remedies) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) {
-    fail_to_write(folder, error.value());
+    fail_to_write(folder, error.value(), remedies);
   }
 }
 
-}  // namespace sluice::hub
+void require_room(const std::filesystem::path& folder, std::string_view what, uint64_t needed_bytes,
+                  const WriteRemedies& remedies) {
+  std::error_code error;
+  std::filesystem::path existing = folder;
+  while (!std::filesystem::exists(existing, error) && existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  const std::filesystem::space_info space = std::filesystem::space(existing, error);
+  // Some network file systems report no capacity at all.
+  if (!error && space.capacity > 0 && space.available < needed_bytes) {
+    fail("{} needs {} of disk, but {} has {} free. {}", what, format_size(needed_bytes), existing.string(),
+         format_size(space.available), remedies.too_small);
+  }
+}
+
+}  // namespace sluice

@@ -1,4 +1,4 @@
-#include "hub/progress.h"
+#include "base/progress_bar.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@
 #include "base/phases.h"
 #include "base/sizes.h"
 
-namespace sluice::hub {
+namespace sluice {
 namespace {
 
 constexpr double bar_interval_s = 0.1;
@@ -30,16 +30,16 @@ std::string format_duration(double seconds) {
 
 }  // namespace
 
-Progress::Progress(uint64_t total_bytes, uint64_t done_bytes)
+ProgressBar::ProgressBar(uint64_t total_bytes, uint64_t done_bytes)
     : total_bytes_(total_bytes),
       done_bytes_(done_bytes),
       started_s_(now_s()),
       shown_s_(started_s_),
       on_terminal_(isatty(STDERR_FILENO) == 1) {}
 
-void Progress::receive(uint64_t bytes) {
+void ProgressBar::advance(uint64_t bytes) {
   done_bytes_ += bytes;
-  received_bytes_ += bytes;
+  new_bytes_ += bytes;
   const double now = now_s();
   if (now - shown_s_ >= (on_terminal_ ? bar_interval_s : line_interval_s)) {
     shown_s_ = now;
@@ -47,19 +47,19 @@ void Progress::receive(uint64_t bytes) {
   }
 }
 
-void Progress::correct(uint64_t before_bytes, uint64_t after_bytes) {
+void ProgressBar::correct(uint64_t before_bytes, uint64_t after_bytes) {
   done_bytes_ = done_bytes_ - std::min(done_bytes_, before_bytes) + after_bytes;
 }
 
-void Progress::erase_bar() {
+void ProgressBar::erase_bar() {
   if (std::exchange(bar_is_drawn_, false)) {
     std::fputs("\r\x1B[K", stderr);
   }
 }
 
-void Progress::show(double elapsed_s) {
+void ProgressBar::show(double elapsed_s) {
   const uint64_t done_bytes = std::min(done_bytes_, total_bytes_);
-  const double bytes_per_s = std::max(static_cast<double>(received_bytes_) / elapsed_s, 1.0);
+  const double bytes_per_s = std::max(static_cast<double>(new_bytes_) / elapsed_s, 1.0);
   const std::string figures =
       fmt::format("{} of {}, {}/s, {} left", format_size(done_bytes), format_size(total_bytes_),
                   format_size(static_cast<uint64_t>(bytes_per_s)),
@@ -75,4 +75,4 @@ void Progress::show(double elapsed_s) {
   bar_is_drawn_ = true;
 }
 
-}  // namespace sluice::hub
+}  // namespace sluice

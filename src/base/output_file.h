@@ -1,23 +1,32 @@
-// A file in the cache that is open for writing, with errors that name it.
+// A file that is open for writing, with errors that name it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <span>
+#include <string_view>
 
-namespace sluice::hub {
+namespace sluice {
+
+// The last sentence of each kind of error: what the user can do depends on what the file is for.
+struct WriteRemedies {
+  std::string_view too_small;  // the disk, before anything is written
+  std::string_view filled_up;
+  std::string_view refused;
+};
 
 class OutputFile {
  public:
   // Makes the file, and the folders above it, if absent. What it holds is kept.
-  explicit OutputFile(std::filesystem::path path);
+  OutputFile(std::filesystem::path path, const WriteRemedies& remedies);
   OutputFile(OutputFile&& other) noexcept;
   OutputFile& operator=(OutputFile&&) = delete;
   ~OutputFile();
 
   const std::filesystem::path& path() const { return path_; }
 
+  // Several threads may write at once.
   void write(uint64_t offset, std::span<const std::byte> bytes);
   void truncate();
   // Starts writing dirty pages out and drops the clean ones, so that a large file does not fill the page cache.
@@ -31,12 +40,17 @@ class OutputFile {
 
  private:
   std::filesystem::path path_;
+  WriteRemedies remedies_;
   int descriptor_ = -1;
 };
 
 // Names the remedy that fits an errno value.
-[[noreturn]] void fail_to_write(const std::filesystem::path& path, int number);
+[[noreturn]] void fail_to_write(const std::filesystem::path& path, int number, const WriteRemedies& remedies);
 
-void make_folders(const std::filesystem::path& folder);
+void make_folders(const std::filesystem::path& folder, const WriteRemedies& remedies);
 
-}  // namespace sluice::hub
+// Fails where the disk that holds `folder`, or will hold it, has no room for `what`.
+void require_room(const std::filesystem::path& folder, std::string_view what, uint64_t needed_bytes,
+                  const WriteRemedies& remedies);
+
+}  // namespace sluice
