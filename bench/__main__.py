@@ -8,6 +8,7 @@ workloads (ram, disk and quality by default):
   gpu        the same on a GPU
   hit-rates  eviction policies on the routing traces in --traces
   advice     the server's forecast of speed against memory on `wide`, beside real runs
+  full-shape plan and a short decode of DeepSeek-V3 at Q4_K (a sparse file, 1 GB on disk) in 16 GiB
   embed      1,000 sentences on both back ends, against ONNX Runtime's Python package and sentence-transformers
   serve      these four, which need no llama.cpp once the models are made:
     serve-streams    many streams against one, on `wide` in a third of its size

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,7 @@ def settings(architecture: str, values: Mapping[str, Any]) -> Metadata:
     return {"general.architecture": architecture, **named}
 
 
-def write_gguf(path: Path, metadata: Metadata, tensors: Sequence[Tensor], tensors_per_part: int = 0) -> list[Path]:
-    """Returns the files written: `path` alone, or the numbered parts of a split file."""
+def outlined(path: Path, metadata: Metadata, tensors: Sequence[Tensor], tensors_per_part: int = 0) -> gguf.GGUFWriter:
     writer = gguf.GGUFWriter(path, metadata["general.architecture"], split_max_tensors=tensors_per_part)
     for key, value in metadata.items():
         if key != "general.architecture":
@@ -43,11 +43,31 @@ def write_gguf(path: Path, metadata: Metadata, tensors: Sequence[Tensor], tensor
             writer.add_key_value(key, value, kind)
     for tensor in tensors:
         writer.add_tensor_info(tensor.name, tensor.shape, np.dtype(np.float32), tensor.size_bytes, tensor.type)
-    parts = writer.format_shard_names(path)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
+    return writer
+
+
+def write_gguf(path: Path, metadata: Metadata, tensors: Sequence[Tensor], tensors_per_part: int = 0) -> list[Path]:
+    """Returns the files written: `path` alone, or the numbered parts of a split file."""
+    writer = outlined(path, metadata, tensors, tensors_per_part)
+    parts = writer.format_shard_names(path)
     for tensor in tensors:
         writer.write_tensor_data(np.ascontiguousarray(tensor.contents()))
     writer.close()
     return parts
+
+
+def write_sparse_gguf(path: Path, metadata: Metadata, tensors: Sequence[Tensor], fills: Callable[[str], bool]) -> None:
+    """Leaves a hole for each tensor whose name `fills` turns down."""
+    outlined(path, metadata, tensors).close()
+    pad = partial(gguf.GGUFWriter.ggml_pad, n=gguf.GGUF_DEFAULT_ALIGNMENT)
+    offset = pad(path.stat().st_size)
+    with path.open("r+b") as file:
+        for tensor in tensors:
+            if fills(tensor.name):
+                file.seek(offset)
+                file.write(np.ascontiguousarray(tensor.contents()).data)
+            offset += pad(tensor.size_bytes)
+        file.truncate(offset)

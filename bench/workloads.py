@@ -12,6 +12,7 @@ from bench.advice import advice
 from bench.embedding import embed
 from bench.engines import LlamaBench, LlamaModule, Trial
 from bench.equipment import Equipment
+from bench.full_shape import full_shape
 from bench.gpu_bars import GPU_WORKLOADS
 from bench.hardware import disk_bytes_per_s, forget_cached_pages, read_through
 from bench.memory_limit import memory_limit
@@ -234,6 +235,7 @@ WORKLOADS: dict[str, Callable[[Equipment], Result]] = {
     "gpu": gpu,
     "hit-rates": hit_rates,
     "advice": advice,
+    "full-shape": full_shape,
     "embed": embed,
     **SERVER_WORKLOADS,
     **GPU_WORKLOADS,

@@ -172,7 +172,7 @@ void bench(const BenchFlags& flags) {
     fail<UsageError>("--trace would overwrite the file that --routing names. Give it another.");
   }
   const Checkpoint checkpoint(resolve_model(flags.load.model));
-  const Model model = describe_model(checkpoint);
+  const Model model = describe_model(checkpoint, flags.load);
   const Workload workload{flags.prompt.value_or(512), flags.generate.value_or(128), flags.depth.value_or(0),
                           flags.batch.value_or(1)};
   const Result result = measure(flags, checkpoint, model, workload);

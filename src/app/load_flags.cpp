@@ -1,8 +1,15 @@
 #include "app/load_flags.h"
 
 #include "hub/settings.h"
+#include "model/model.h"
 
 namespace sluice {
+
+Model describe_model(const Checkpoint& checkpoint, const LoadFlags& flags) {
+  Model model = describe_model(checkpoint);
+  model.page_type = flags.has_8_bit_pages ? PageType::int8 : PageType::f16;
+  return model;
+}
 
 void add_load_flags(Command& command, LoadFlags& flags) {
   command.argument("MODEL", flags.model, "A GGUF file, a Hugging Face folder, or org/repo[:Q4_K_M] to download");
@@ -26,6 +33,9 @@ void add_load_options(Command& command, LoadFlags& flags) {
   add_threads_option(command, options);
   command.option("--context", options.context, 2, 1 << 24,
                  "The most tokens in a conversation (default: the model's, as far as memory allows)");
+  command.choice(
+      "--attention-memory", {"f16", "8bit"}, [&flags](int index) { flags.has_8_bit_pages = index == 1; },
+      "How keys and values are stored: f16 (the default), or 8bit, which takes half and loses a little");
   command.option("--chunk", options.chunk, 1, 1 << 14, "Prefill tokens at a time (default: up to 2048)");
   add_isa_option(command, options);
   command.group("Options");

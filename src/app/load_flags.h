@@ -11,8 +11,15 @@ namespace sluice {
 struct LoadFlags {
   std::string model;
   LoadOptions options;
+  bool has_8_bit_pages = false;
   bool json = false;
 };
+
+class Checkpoint;
+struct Model;
+
+// With what the flags say of its attention memory.
+Model describe_model(const Checkpoint& checkpoint, const LoadFlags& flags);
 
 // Declares MODEL, so it comes before a command's other arguments.
 void add_load_flags(Command& command, LoadFlags& flags);

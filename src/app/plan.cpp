@@ -17,6 +17,10 @@ std::string format_count(uint64_t count) {
   return count >= 995'000'000 ? fmt::format("{:.1f}B", count / 1e9) : fmt::format("{:.3g}M", count / 1e6);
 }
 
+uint64_t sequence_bytes(const Model& model, const Plan& plan) {
+  return own_shape(model, model.whole()).most_bytes(plan.context);
+}
+
 Json to_json(const Model& model, const Placement& placement, const std::optional<Forecast>& outlook) {
   const ModelSize size = model.size();
   const Plan& plan = placement.plan;
@@ -32,6 +36,7 @@ Json to_json(const Model& model, const Placement& placement, const std::optional
           {"experts", size.experts},
           {"bytes_per_token", model.token_bytes().all()},
           {"context_bytes_per_token", model.needs().page_bytes / page_tokens},
+          {"sequence_bytes", sequence_bytes(model, plan)},
           {"refusal", outlook ? Json() : Json(plan.refusal)},
           {"context", outlook ? Json(plan.context) : Json()},
           {"chunk", outlook ? Json(plan.chunk) : Json()},
@@ -68,6 +73,17 @@ std::string describe_dense(const Model& model, const Placement& placement) {
                                                              placement.cpu_layers, model.layers()));
 }
 
+void print_own_memory(const Model& model, const Plan& plan) {
+  const OwnShape own = own_shape(model, model.whole());
+  if (own.state_bytes > 0) {
+    print_row("state", fmt::format("{} for each sequence, whatever its length", format_size(own.state_bytes)));
+  }
+  if (own.window_tokens > 0) {
+    print_row("windows", fmt::format("up to {} for each sequence, in layers that keep only its last {} tokens",
+                                     format_size(sequence_bytes(model, plan) - own.state_bytes), own.window_tokens));
+  }
+}
+
 void print_outlook(const Model& model, const Placement& placement, const Forecast& outlook) {
   const ModelSize size = model.size();
   const Plan& plan = placement.plan;
@@ -77,6 +93,7 @@ void print_outlook(const Model& model, const Placement& placement, const Forecas
   }
   print_row("context", fmt::format("{} tokens at {} each; prefill in chunks of {}", plan.context,
                                    format_size(model.needs().page_bytes / page_tokens), plan.chunk));
+  print_own_memory(model, plan);
   std::string speed = fmt::format("memory reads {:.1f} GB/s", outlook.memory_bytes_per_s / 1e9);
   if (outlook.lanes) {
     speed = fmt::format("the GPU's {}, PCIe {:.1f} GB/s, the CPU {:.1f} GB/s", speed,
@@ -96,7 +113,7 @@ void print_outlook(const Model& model, const Placement& placement, const Forecas
 
 void plan(const LoadFlags& flags) {
   const Checkpoint checkpoint(resolve_model(flags.model, ModelFiles::without_weights));
-  const Model model = describe_model(checkpoint);
+  const Model model = describe_model(checkpoint, flags);
   if (const auto method = checkpoint.config().text("quantization_config.quant_method")) {
     note("weights quantised as '{}' cannot be read. This plan is for the model unquantised; a GGUF of it is smaller.",
          *method);

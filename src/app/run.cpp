@@ -109,7 +109,7 @@ void run(const RunFlags& flags) {
     fail<UsageError>("--system needs the chat template, which --raw skips. Leave out one of them.");
   }
   const Checkpoint checkpoint(resolve_model(flags.load.model));
-  const Model model = describe_model(checkpoint);
+  const Model model = describe_model(checkpoint, flags.load);
   const TurnOptions options = turn_options(flags, checkpoint.config());
   options.sampling.check(model.vocabulary);
   const Tokenizer tokenizer(checkpoint);
@@ -121,7 +121,9 @@ void run(const RunFlags& flags) {
     return answer(flags, checkpoint, model, tokenizer, options);
   }
   const ChatTemplate chat_template = find_template(checkpoint, tokenizer);
-  Engine engine(checkpoint, model, choose_placement(model, flags.load.options));
+  LoadOptions loading = flags.load.options;
+  loading.keeps_snapshots = true;
+  Engine engine(checkpoint, model, choose_placement(model, loading));
   chat(engine, tokenizer, chat_template, flags.system, options);
 }
 

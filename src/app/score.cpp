@@ -57,7 +57,7 @@ std::vector<Token> read_tokens(const ScoreFlags& flags, const Checkpoint& checkp
 
 void score(const ScoreFlags& flags) {
   const Checkpoint checkpoint(resolve_model(flags.load.model));
-  const Model model = describe_model(checkpoint);
+  const Model model = describe_model(checkpoint, flags.load);
   const std::vector<Token> tokens = read_tokens(flags, checkpoint, model);
   Engine engine(checkpoint, model, place_for_text(model, flags.load.options, tokens.size(), 0));
   const std::vector<float> logprobs = score_tokens(engine, tokens);

@@ -13,6 +13,7 @@
 #include "base/machine.h"
 #include "engine/dispatcher.h"
 #include "engine/engine.h"
+#include "engine/host_memory.h"
 #include "hub/settings.h"
 #include "server/observatory.h"
 
@@ -27,8 +28,11 @@ struct Flags {
 };
 
 struct ChatModel {
+  ChatModel(const std::filesystem::path& path, const LoadFlags& flags)
+      : checkpoint(path), model(describe_model(checkpoint, flags)) {}
+
   Checkpoint checkpoint;
-  Model model = describe_model(checkpoint);
+  Model model;
 };
 
 // Threads that come and go would otherwise each keep the heap of their largest request.
@@ -44,6 +48,7 @@ LoadOptions load_options(const Flags& flags, const Model& model, const server::L
   LoadOptions options = flags.load.options;
   options.sequences = flags.serve.sequences();
   options.pool = PagePool::shared;
+  options.keeps_snapshots = flags.serve.server_options().reuses_prefixes;
   options.caller_bytes = server::Listener::memory_bytes(listening) + Dispatcher::token_limit * sizeof(Token) +
                          ChatCodec::memory_bytes(model.vocabulary) + server::Observatory::memory_bytes(model) +
                          (storing ? PrefixStore::memory_bytes(storing->page_bytes, storing->limit_bytes) : 0);
@@ -70,6 +75,20 @@ std::unique_ptr<PrefixStore> open_store(const PrefixStoreOptions& options, bool 
     }
     note("prefixes are kept in memory only: {}", error.what());
     return nullptr;
+  }
+}
+
+bool lacks_snapshots(Engine& engine) { return !engine.cache().own().shape.empty() && engine.plan().snapshots == 0; }
+
+void note_shortfalls(Engine& engine) {
+  const LoadOptions& options = engine.placement().options;
+  if (engine.plan().sequences < options.sequences) {
+    note("answers are computed {} at a time, not {}, since each has state or windows of its own. Raise {} for more.",
+         engine.plan().sequences, options.sequences, engine.placement().gpu ? "--gpu-memory or --memory" : "--memory");
+  }
+  if (options.keeps_snapshots && lacks_snapshots(engine)) {
+    note("every prompt is computed from its start, since there is no room for a snapshot of {}. Raise --memory.",
+         format_size(snapshot_bytes(engine.model(), options)));
   }
 }
 
@@ -104,8 +123,9 @@ void serve_chat(const Flags& flags, const ChatModel& chat, const server::Listene
     note("this model has no chat template that can be read, so only /v1/completions will answer.");
   }
   Engine engine(checkpoint, model, place_beside(encoders, model, load_options(flags, model, listening, storing)));
+  note_shortfalls(engine);
   std::unique_ptr<PrefixStore> store;
-  if (storing) {
+  if (storing && !lacks_snapshots(engine)) {
     storing->model = identify_model(checkpoint, engine.page_layout());
     store = open_store(*storing, flags.serve.cache_folder.has_value());
   }
@@ -158,9 +178,9 @@ bool is_encoder(const std::filesystem::path& path) {
 }
 
 // What is neither gets the error of a chat model, which names the families.
-std::optional<ChatModel> open_unless_encoder(const std::filesystem::path& path) {
+std::optional<ChatModel> open_unless_encoder(const std::filesystem::path& path, const LoadFlags& flags) {
   try {
-    return ChatModel{Checkpoint(path)};
+    return std::make_optional<ChatModel>(path, flags);
   } catch (const Error&) {
     if (!is_encoder(path)) {
       throw;
@@ -179,7 +199,7 @@ void serve(const Flags& flags) {
   const server::ListenerOptions listening =
       flags.serve.listener_options(flags.load.options.memory_bytes.value_or(available_memory_bytes()));
   if (flags.model) {
-    if (const std::optional<ChatModel> chat = open_unless_encoder(resolve_model(*flags.model))) {
+    if (const std::optional<ChatModel> chat = open_unless_encoder(resolve_model(*flags.model), flags.load)) {
       return serve_chat(flags, *chat, listening, serving);
     }
   }

@@ -18,7 +18,7 @@ void append(std::vector<int32_t>& words, std::span<const int32_t> more) {
 }  // namespace
 
 size_t StepTable::words_for(const StepLimits& limits) {
-  return limits.tokens + limits.sequences * (1 + EntryWords{}.size() + ceil_div(limits.context, page_tokens));
+  return limits.tokens + limits.sequences * (1 + EntryWords{}.size() + 2 * ceil_div(limits.context, page_tokens));
 }
 
 void StepTable::upload(const Step& step, std::span<int32_t> to, cudaStream_t stream) {
@@ -40,9 +40,14 @@ Sequences StepTable::add_sequences(const Step& step, bool single, const int32_t*
   int row = 0;
   for (const StepSequence& sequence : step.sequences) {
     if ((sequence.tokens == 1) == single) {
-      const SequenceEntry entry{row, sequence.tokens, sequence.position, static_cast<int32_t>(pages_.size())};
+      const int pages = ceil_div(sequence.position + sequence.tokens, page_tokens);
+      const auto first_page = static_cast<int32_t>(pages_.size());
+      const SequenceEntry entry{row,        sequence.tokens,    sequence.position,
+                                first_page, first_page + pages, sequence.state};
       append(words_, std::bit_cast<EntryWords>(entry));
-      append(pages_, sequence.pages.first(ceil_div(sequence.position + sequence.tokens, page_tokens)));
+      append(pages_, sequence.pages.first(pages));
+      append(pages_, sequence.window_pages.first(sequence.window_pages.empty() ? 0 : pages));
+      added.longest = std::max(added.longest, sequence.position + sequence.tokens);
       ++added.count;
       added.has_long = added.has_long || sequence.position + sequence.tokens > long_sequence_tokens;
       added.most_tokens = std::max(added.most_tokens, sequence.tokens);

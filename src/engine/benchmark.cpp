@@ -21,6 +21,12 @@ void feed(Engine& engine, Sequence& sequence, std::span<const int32_t> tokens) {
   }
 }
 
+// A sequence with memory of its own cannot go back, and is fed again.
+void rewind(Engine& engine, Sequence& sequence, std::span<const int32_t> start) {
+  sequence.truncate(static_cast<int>(start.size()));
+  feed(engine, sequence, start.subspan(sequence.size()));
+}
+
 uint64_t driver_allocations(const Engine& engine) {
   const std::optional<AcceleratorStatus> gpu = engine.gpu_status();
   return gpu ? gpu->pool->statistics().buffers.allocations : 0;
@@ -69,7 +75,7 @@ Timed time_prefill(Engine& engine, const Workload& workload, const Trial& trial)
   const std::span<const int32_t> prompt = tokens.subspan(workload.depth, workload.prompt);
   if (trial.warms_up) {
     feed(engine, sequence, prompt.first(std::min(workload.prompt, engine.plan().chunk)));
-    sequence.truncate(workload.depth);
+    rewind(engine, sequence, tokens.first(workload.depth));
   }
   Timed result = timed(engine, trial, &Profile::prefill_s, [&] { feed(engine, sequence, prompt); });
   result.profile.prefill_phases = result.profile.phases;
@@ -99,7 +105,7 @@ Timed time_decode(Engine& engine, const Workload& workload, const Trial& trial) 
   };
   decode(trial.warms_up ? std::min(workload.generate, 2) : 0, [] {});
   for (Sequence& sequence : sequences) {
-    sequence.truncate(workload.depth);
+    rewind(engine, sequence, tokens.first(workload.depth));
   }
   hook_routing(engine, trial);
   Timed result = timed(engine, trial, &Profile::decode_s,
@@ -115,8 +121,14 @@ double decode_step_bytes(const Model& model, const Workload& workload) {
   const TokenBytes read = model.token_bytes();
   const double share_per_token = static_cast<double>(read.experts) / std::max<uint64_t>(size.expert_bytes, 1);
   const double share_per_step = 1 - std::pow(1 - share_per_token, workload.streams);
-  const double context_tokens = workload.streams * (workload.depth + workload.generate / 2.0);
-  return read.dense + share_per_step * size.expert_bytes + context_tokens * model.needs().page_bytes / page_tokens;
+  const double context_tokens = workload.depth + workload.generate / 2.0;
+  const Needs needs = model.needs();
+  const double window_tokens = std::min<double>(context_tokens, needs.window_tokens);
+  // State is read and written.
+  const double sequence_bytes =
+      (context_tokens * needs.page_bytes + window_tokens * needs.window_page_bytes) / page_tokens +
+      2 * needs.state_bytes;
+  return read.dense + share_per_step * size.expert_bytes + workload.streams * sequence_bytes;
 }
 
 }  // namespace sluice

@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "base/error.h"
@@ -13,6 +14,17 @@ namespace {
 // A GPU that loads but keeps failing would cost every request a reload.
 constexpr int most_gpu_losses = 2;
 
+// Shows `copy` each unit of a sequence's own memory, with its part of a snapshot.
+template <class Byte, class Copy>
+void for_each_unit(const OwnMemory& own, const OwnShape& shape, std::span<Byte> snapshot, Copy copy) {
+  copy(MemoryKind::state, own.state(), snapshot.first(shape.state_bytes));
+  snapshot = snapshot.subspan(shape.state_bytes);
+  for (const int32_t page : own.held_window_pages()) {
+    copy(MemoryKind::window_page, page, snapshot.first(shape.window_page_bytes));
+    snapshot = snapshot.subspan(shape.window_page_bytes);
+  }
+}
+
 }  // namespace
 
 Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement placement)
@@ -21,7 +33,7 @@ Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement place
       options_(placement.options),
       plan_(placement.plan),
       page_bytes_(model.needs().page_bytes),
-      cache_(plan_.pages, plan_.kept_pages),
+      cache_(plan_.pages, plan_.kept_pages, own_pools()),
       loaded_(std::make_unique<LoadedModel>(checkpoint, model, std::move(placement), hooks_)),
       logits_(model.vocabulary) {}
 
@@ -36,13 +48,36 @@ LoadedModel& Engine::loaded() const {
 
 const Placement& Engine::placement() const { return loaded().placement(); }
 
+OwnPools Engine::own_pools() const {
+  const OwnShape shape = own_shape(model_, model_.whole());
+  return {shape, plan_.sequences, plan_.units(shape).window_pages};
+}
+
+// Stored pages are found by it, so it must stay as it is for a model that has nothing but 16-bit pages.
 std::string Engine::page_layout() const {
   const int cpu_layers = placement().cpu_layers;
-  return !placement().gpu ? "cpu" : cpu_layers == 0 ? "cuda" : fmt::format("cuda after {} layers", cpu_layers);
+  std::string layout = !placement().gpu  ? "cpu"
+                       : cpu_layers == 0 ? "cuda"
+                                         : fmt::format("cuda after {} layers", cpu_layers);
+  if (model_.page_type == PageType::int8) {
+    layout += ", in 8 bits";
+  }
+  if (const OwnShape& own = cache_.own().shape; !own.empty()) {
+    layout += fmt::format(", pages of {}, state of {}, window of {} in pages of {}", page_bytes_, own.state_bytes,
+                          own.window_tokens, own.window_page_bytes);
+  }
+  return layout;
 }
 
 Capacity Engine::capacity() const {
-  return {model_.vocabulary, plan().context, plan().chunk, options_.sequences, page_bytes_, plan().bulk_above()};
+  return {.vocabulary = model_.vocabulary,
+          .context = plan_.context,
+          .chunk = plan_.chunk,
+          .sequences = plan_.sequences,
+          .page_bytes = page_bytes_,
+          .bulk_above = plan_.bulk_above(),
+          .snapshots = plan_.snapshots,
+          .steps_are_dear = loaded_ && loaded_->steps_are_dear()};
 }
 
 void Engine::check_tokens(std::span<const int32_t> tokens) const {
@@ -54,34 +89,55 @@ void Engine::check_tokens(std::span<const int32_t> tokens) const {
   }
 }
 
-void Engine::run(std::span<const Work> batch, Outputs outputs) {
-  last_rows_.reset();
+void Engine::fit_sequences() {
+  const OwnPools& own = cache_.own();
+  loaded().fit_sequences({cache_.pages_touched(), own.window_pages.extent(), own.states.extent()});
+}
+
+void Engine::lay_out_step(std::span<const Work> batch) {
   step_tokens_.clear();
   step_sequences_.clear();
   step_outputs_.clear();
   for (const Work& work : batch) {
+    Sequence& sequence = *work.sequence;
     const auto tokens = static_cast<int>(work.tokens.size());
-    if (work.sequence->size() + tokens > plan().context) {
+    if (sequence.size() + tokens > plan().context) {
       fail("the context of {} tokens is full. Raise --context or --memory.", plan().context);
     }
-    work.sequence->make_room(tokens);
-    step_sequences_.push_back({tokens, work.sequence->size(), work.sequence->pages()});
+    sequence.make_room(tokens);
+    step_sequences_.push_back({.tokens = tokens,
+                               .position = sequence.size(),
+                               .pages = sequence.pages(),
+                               .window_pages = sequence.own().window_pages(),
+                               .state = sequence.own().state()});
     step_tokens_.insert(step_tokens_.end(), work.tokens.begin(), work.tokens.end());
     if (work.wants_logits) {
       step_outputs_.push_back(static_cast<int32_t>(step_tokens_.size()) - 1);
     }
   }
-  const auto tokens = static_cast<int>(step_tokens_.size());
-  if (tokens > plan().chunk || std::ssize(batch) > options_.sequences ||
+  if (std::ssize(step_tokens_) > plan().chunk || std::ssize(batch) > plan().sequences ||
       std::ranges::any_of(batch, [](const Work& work) { return work.tokens.empty(); })) {
     throw std::logic_error("a step does not fit its plan");
   }
   check_tokens(step_tokens_);
+}
+
+void Engine::run(std::span<const Work> batch, Outputs outputs) {
+  last_rows_.reset();
+  lay_out_step(batch);
+  const auto tokens = static_cast<int>(step_tokens_.size());
   loaded().fit_step(tokens);
-  loaded().fit_pages(cache_.pages_touched());
-  loaded().run({step_tokens_, step_sequences_, step_outputs_, std::ranges::any_of(batch, &Work::in_bulk)}, outputs);
-  if (step_outputs_.empty()) {
-    placement().backend().finish();  // as fetching the logits would, so that the step's time is its own
+  fit_sequences();
+  try {
+    loaded().run({step_tokens_, step_sequences_, step_outputs_, std::ranges::any_of(batch, &Work::in_bulk)}, outputs);
+    if (step_outputs_.empty()) {
+      placement().backend().finish();  // as fetching the logits would, so that the step's time is its own
+    }
+  } catch (...) {
+    for (const Work& work : batch) {
+      work.sequence->abandon_step();
+    }
+    throw;
   }
   last_rows_ = outputs == Outputs::all ? tokens : static_cast<int>(step_outputs_.size());
   for (const Work& work : batch) {
@@ -112,11 +168,20 @@ void Engine::step_showing_all(Work work, FunctionRef<void(int index, std::span<f
   }
 }
 
-void Engine::read_page(int32_t page, std::span<std::byte> out) { loaded().read_page(page, out); }
+void Engine::read_page(int32_t page, std::span<std::byte> out) { loaded().read(MemoryKind::page, page, out); }
 
 void Engine::write_page(int32_t page, std::span<const std::byte> bytes) {
-  loaded().fit_pages(cache_.pages_touched());
-  loaded().write_page(page, bytes);
+  fit_sequences();
+  loaded().write(MemoryKind::page, page, bytes);
+}
+
+void Engine::read_own(const OwnMemory& own, std::span<std::byte> out) {
+  for_each_unit(own, cache_.own().shape, out, std::bind_front(&LoadedModel::read, &loaded()));
+}
+
+void Engine::write_own(const OwnMemory& own, std::span<const std::byte> bytes) {
+  fit_sequences();
+  for_each_unit(own, cache_.own().shape, bytes, std::bind_front(&LoadedModel::write, &loaded()));
 }
 
 Profile Engine::take_profile() { return loaded_ ? loaded_->take_profile() : Profile{}; }
@@ -134,6 +199,7 @@ void Engine::load(const LoadOptions& options) {
   plan.context = std::min(plan.context, plan_.context);
   plan.chunk = std::min(plan.chunk, plan_.chunk);
   plan.pages = std::min(plan.pages, plan_.pages);
+  plan.sequences = std::min(plan.sequences, plan_.sequences);
   auto fresh = std::make_unique<LoadedModel>(checkpoint_, model_, std::move(placement), hooks_);
   plan_ = fresh->placement().plan;
   const std::scoped_lock lock(loaded_mutex_);
@@ -161,7 +227,7 @@ bool Engine::recover() {
     options.gpu_timers = Timing::off;
     load(options);
   }
-  cache_.reset(plan_.pages, plan_.kept_pages);
+  cache_.reset(plan_.pages, plan_.kept_pages, own_pools());
   return page_layout() == lost_layout_;
 }
 

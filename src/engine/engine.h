@@ -24,7 +24,7 @@ class Engine final : public Stepper {
   const Model& model() const { return model_; }
   const Plan& plan() const { return plan_; }
   const Placement& placement() const;
-  // Names the order of a page's bytes, which depends on where the layers run.
+  // Names the order of the bytes of a page and of a snapshot, which depends on where the layers run.
   std::string page_layout() const;
 
   Sequence new_sequence() { return Sequence(cache_); }
@@ -39,6 +39,8 @@ class Engine final : public Stepper {
   void step_showing_all(Work work, FunctionRef<void(int index, std::span<float> logits)> show) override;
   void read_page(int32_t page, std::span<std::byte> out) override;
   void write_page(int32_t page, std::span<const std::byte> bytes) override;
+  void read_own(const OwnMemory& own, std::span<std::byte> out) override;
+  void write_own(const OwnMemory& own, std::span<const std::byte> bytes) override;
   Profile take_profile() override;
   std::vector<KernelSpan> take_kernels() override;
   bool is_lost() const override;
@@ -68,6 +70,9 @@ class Engine final : public Stepper {
  private:
   LoadedModel& loaded() const;
   void load(const LoadOptions& options);
+  OwnPools own_pools() const;
+  void fit_sequences();
+  void lay_out_step(std::span<const Work> batch);
   void run(std::span<const Work> batch, Outputs outputs);
 
   const Checkpoint& checkpoint_;

@@ -28,7 +28,11 @@ void Generation::fit(const Capacity& capacity) {
   }
 }
 
-void Generation::start(double at_s) {
+void Generation::start(double at_s, bool takes_snapshots) {
+  marks_.reset();
+  if (takes_snapshots) {
+    marks_.emplace(state_.profile.prompt_tokens, capacity_.steps_are_dear, capacity_.chunk);
+  }
   state_.profile.queue_s += std::max(0.0, at_s - charged_until_s_);
   charged_until_s_ = at_s;
   if (!has_started()) {
@@ -38,10 +42,19 @@ void Generation::start(double at_s) {
   }
 }
 
+int Generation::ready_tokens() const {
+  return marks_ ? std::min(pending_tokens(), marks_->room_from(sequence_.size())) : pending_tokens();
+}
+
+bool Generation::is_streaming() const {
+  return state_.profile.completion_tokens > 0 && std::ssize(tokens()) == sequence_.computed() + 1;
+}
+
 // Returns how many tokens of the prompt it holds for the first time. What it takes back after giving up its pages
 // was its own work, and is not among them.
 int Generation::note_prefilled() {
-  const int gained = std::max(0, std::min(sequence_.size(), state_.profile.prompt_tokens) - state_.prefilled_tokens);
+  const int gained =
+      std::max(0, std::min(sequence_.computed(), state_.profile.prompt_tokens) - state_.prefilled_tokens);
   state_.prefilled_tokens += gained;
   return gained;
 }
@@ -60,6 +73,15 @@ Work Generation::work(int tokens) {
           .tokens = std::span(tokens_).subspan(sequence_.size(), tokens),
           .wants_logits = tokens == pending_tokens() && most_tokens_ > 0,
           .in_bulk = !is_streaming() && std::ssize(tokens_) > capacity_.bulk_above};
+}
+
+bool Generation::survives(const Work& failed) {
+  const auto position = static_cast<int>(failed.tokens.data() - tokens_.data());
+  if (sequence_.size() == position) {
+    return true;
+  }
+  suspect_until_ = position + static_cast<int>(failed.tokens.size());
+  return false;
 }
 
 void Generation::score(int position, std::span<float> logits) {

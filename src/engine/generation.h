@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/job.h"
+#include "engine/snapshot_marks.h"
 #include "engine/stepper.h"
 
 namespace sluice {
@@ -18,7 +19,7 @@ class Generation {
   // Before it first starts, and whenever capacities have shrunk. Ends it if the context has no room left for it.
   void fit(const Capacity& capacity);
   // It may start again, after it has had to give up its pages.
-  void start(double at_s);
+  void start(double at_s, bool takes_snapshots);
   bool has_started() const { return sampler_.has_value(); }
   bool is_cancelled() const { return job_.listener->is_cancelled(); }
   bool scores_prompt() const { return job_.scores_prompt && scored_tokens_ + 1 < std::ssize(*job_.prompt); }
@@ -29,13 +30,21 @@ class Generation {
   std::span<const int32_t> tokens() const { return has_started() ? tokens_ : *job_.prompt; }
   // Those that have yet to be computed.
   int pending_tokens() const { return static_cast<int>(tokens().size()) - sequence_.size(); }
-  bool is_streaming() const { return state_.profile.completion_tokens > 0 && pending_tokens() == 1; }
+  // Those of them that one step may have.
+  int ready_tokens() const;
+  bool is_streaming() const;
+  // None unless it has started, and takes snapshots.
+  std::optional<SnapshotMarks>& marks() { return marks_; }
 
   // What its sequence has gained since the last step came from the prefix cache.
   void count_cached();
   void report_progress();
 
   Work work(int tokens);
+  // After a step that failed, perhaps through another job. False if that has cost it its state.
+  bool survives(const Work& failed);
+  // Whether it has yet to get past the step that cost it its state.
+  bool is_suspect() const { return sequence_.size() < suspect_until_; }
   // For scores_prompt: the logits after the token at `position`.
   void score(int position, std::span<float> logits);
   // Draws the next token, which `deliver` passes on once the step has been charged.
@@ -60,6 +69,8 @@ class Generation {
   std::vector<int32_t> tokens_;
   int scored_tokens_ = 0;
   int reported_tokens_ = -1;
+  int suspect_until_ = 0;
+  std::optional<SnapshotMarks> marks_;
   std::optional<Sampler> sampler_;
   std::optional<Choice> chosen_;
   std::optional<FinishReason> ending_;

@@ -37,7 +37,8 @@ Plan plan_stage(const Model& model, const Placement& placement, const Extras& ex
       {.program_bytes = budget_bytes - gpu.free_bytes() + rounding_bytes + extras.program_bytes,
        .weight_bytes = gpu_dense_bytes(model, stage, gpu) + extras.placed_expert_bytes,
        .experts = extras.experts,
-       .page_bytes = model.needs(stage).page_bytes,
+       .kept = sequence_demand(model, stage, model.page_type),
+       .kept_in_8_bits = sequence_demand(model, stage, PageType::int8),
        .model_context = model.context,
        .sequences = options.sequences,
        .pool = options.pool,
@@ -69,10 +70,42 @@ void refuse_for_host(const Budget& host, uint64_t needed_bytes, Plan& plan) {
   }
 }
 
+// They are in RAM, wherever the layers run. Returns what they take.
+uint64_t keep_snapshots(const Model& model, const Budget& host, uint64_t needed_bytes, Placement& placement) {
+  const SnapshotRoom room =
+      plan_snapshots(host.bytes - std::min(host.bytes, needed_bytes), snapshot_bytes(model, placement.options));
+  placement.plan.snapshots = room.snapshots;
+  return room.bytes;
+}
+
+uint64_t host_scratch_bytes(const Model& model, const Placement& placement) {
+  const StepSize size = placement.step_size(placement.plan.chunk);
+  const uint64_t mailbox_bytes = huge_page_bytes + 2 * sizeof(float) * most_shared_tokens * model.width;
+  return Executor::scratch_bytes(model, model.layers_before(placement.cpu_layers), *placement.cpu, size) +
+         mailbox_bytes;
+}
+
+// Lowers the plan's sequences and chunk until they take no more of RAM than they would have of the GPU's memory.
+void fit_steps_to_host(const Model& model, uint64_t spare_bytes, Placement& placement) {
+  Plan& plan = placement.plan;
+  const LoadOptions& options = placement.options;
+  const Stage stage = model.layers_before(placement.cpu_layers);
+  const OwnShape own = own_shape(model, stage);
+  while (options.pool == PagePool::shared && plan.sequences > 1 &&
+         (plan.sequences - 1) * own.most_bytes(plan.context) > spare_bytes / 4) {
+    --plan.sequences;
+  }
+  while (!options.chunk && plan.chunk / 2 >= std::max(smallest_chunk, options.sequences) &&
+         host_scratch_bytes(model, placement) + plan.chunk / page_tokens * own.window_page_bytes > spare_bytes / 3) {
+    plan.chunk /= 2;
+  }
+}
+
 // RAM is divided once, since its expert cache is pinned and cannot give way later.
 void divide_host(const Model& model, const Budget& host, Placement& placement) {
   Plan& plan = placement.plan;
   const Stage stage = model.layers_before(placement.cpu_layers);
+  const OwnShape own = own_shape(model, stage);
   const CacheBounds experts = ExpertSlots::bounds(model.experts);
   MemoryUse& use = placement.host;
   use = {.budget_bytes = host.bytes,
@@ -80,21 +113,15 @@ void divide_host(const Model& model, const Budget& host, Placement& placement) {
                           (model.experts.empty() ? graph_bytes : 0) + output_bytes_per_token * plan.context,
          .dense_bytes = model.dense_bytes(stage),
          .context_bytes = round_up(plan.pages * model.needs(stage).page_bytes, huge_page_bytes)};
-  const auto scratch_bytes = [&] {
-    const StepSize size = placement.step_size(plan.chunk);
-    const uint64_t mailbox_bytes = huge_page_bytes + 2 * sizeof(float) * most_shared_tokens * model.width;
-    return Executor::scratch_bytes(model, stage, *placement.cpu, size) + mailbox_bytes;
-  };
-  const uint64_t spare_bytes = use.expert_room_bytes() - std::min(use.expert_room_bytes(), experts.least_bytes);
-  while (!placement.options.chunk && plan.chunk / 2 >= std::max(smallest_chunk, placement.options.sequences) &&
-         scratch_bytes() > spare_bytes / 3) {
-    plan.chunk /= 2;
-  }
-  use.scratch_bytes = scratch_bytes();
-  use.expert_bytes =
-      std::min(round_up(experts.most_bytes, huge_page_bytes), round_down(use.expert_room_bytes(), huge_page_bytes));
+  const uint64_t taken_bytes = experts.least_bytes + own.most_bytes(plan.context);
+  fit_steps_to_host(model, use.expert_room_bytes() - std::min(use.expert_room_bytes(), taken_bytes), placement);
+  use.context_bytes += plan.own_bytes(own);
+  use.scratch_bytes = host_scratch_bytes(model, placement);
   placement.host_minimum_bytes = use.program_bytes + use.dense_bytes + use.context_bytes + use.scratch_bytes +
                                  round_up(experts.least_bytes, huge_page_bytes);
+  use.program_bytes += keep_snapshots(model, host, placement.host_minimum_bytes, placement);
+  use.expert_bytes =
+      std::min(round_up(experts.most_bytes, huge_page_bytes), round_down(use.expert_room_bytes(), huge_page_bytes));
   refuse_for_host(host, placement.host_minimum_bytes, plan);
 }
 
@@ -136,7 +163,9 @@ void plan_gpu_alone(const Model& model, const Budget& host, Placement& placement
     }
   }
   placement.plan = plan_stage(model, placement, extras, host.context, host.chunk);
-  refuse_for_host(host, program_bytes(model, placement.options, 0) + driver_growth_bytes + graph_bytes, placement.plan);
+  const uint64_t host_bytes = program_bytes(model, placement.options, 0) + driver_growth_bytes + graph_bytes;
+  keep_snapshots(model, host, host_bytes, placement);
+  refuse_for_host(host, host_bytes, placement.plan);
 }
 
 void plan_gpu_and_host(const Model& model, const Budget& host, Placement& placement) {

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "engine/store/entry.h"
 
 namespace sluice {
 
@@ -34,6 +35,12 @@ uint64_t program_bytes(const Model& model, const LoadOptions& options, int threa
                            model.needs().page_bytes + size.dense_bytes / 256 + options.caller_bytes;
   malloc_trim(0);
   return std::max(so_far, resident_bytes()) + to_come;
+}
+
+uint64_t snapshot_bytes(const Model& model, const LoadOptions& options) {
+  const OwnShape own = own_shape(model, model.whole());
+  const bool has_any = options.keeps_snapshots && !own.empty();
+  return has_any ? store::entry_bytes(own.most_bytes(options.context.value_or(model.context))) : 0;
 }
 
 }  // namespace sluice

@@ -29,7 +29,8 @@ struct LoadOptions {
   int least_context = 0;  // that the caller knows it will need
   int sequences = 1;      // in one step
   PagePool pool = PagePool::separate;
-  uint64_t caller_bytes = 0;  // host memory that the caller will yet take for itself
+  bool keeps_snapshots = false;  // for later prompts, where the model needs them
+  uint64_t caller_bytes = 0;     // host memory that the caller will yet take for itself
 };
 
 }  // namespace sluice

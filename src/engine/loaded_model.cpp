@@ -50,16 +50,16 @@ void LoadedModel::load_on_cpu(const Checkpoint& checkpoint, const RoutingHooks& 
     open_store(checkpoint, {});
     streamed_ = std::make_unique<StreamedExperts>(model_, stage_, *store_, hooks);
   }
-  executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, *placement_.cpu, streamed_.get(),
-                                         placement_.plan.pages, largest);
+  executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, *placement_.cpu, streamed_.get(), planned_units(),
+                                         largest);
 }
 
 void LoadedModel::load_on_gpu(const Checkpoint& checkpoint) {
   if (!model_.experts.empty()) {
     placed_ = std::make_unique<PlacedExperts>(model_, checkpoint, *placement_.gpu);
   }
-  executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, *placement_.gpu, placed_.get(),
-                                         placement_.plan.pages, placement_.step_size(placement_.plan.chunk));
+  executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, *placement_.gpu, placed_.get(), planned_units(),
+                                         placement_.step_size(placement_.plan.chunk));
 }
 
 // Some systems, such as WSL, pin only a part of their memory.
@@ -79,8 +79,7 @@ void LoadedModel::pin_expert_memory() {
 }
 
 void LoadedModel::load_on_both(const Checkpoint& checkpoint, const RoutingHooks& hooks) {
-  const Plan& plan = placement_.plan;
-  const StepSize largest = placement_.step_size(plan.chunk);
+  const StepSize largest = placement_.step_size(placement_.plan.chunk);
   const Stage cpu_stage = model_.layers_before(placement_.cpu_layers);
   Accelerator& gpu = *placement_.gpu;
   if (!model_.experts.empty()) {
@@ -98,9 +97,9 @@ void LoadedModel::load_on_both(const Checkpoint& checkpoint, const RoutingHooks&
     tiered_ = std::make_unique<TieredExperts>(
         model_, stage_, Tiers{*link_, *gpu_cache_, *store_, *placement_.cpu, speeds, placement_.options.misses}, hooks);
   }
-  cpu_executor_ =
-      std::make_unique<Executor>(model_, cpu_stage, checkpoint, *placement_.cpu, streamed_.get(), plan.pages, largest);
-  executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, gpu, tiered_.get(), plan.pages, largest);
+  cpu_executor_ = std::make_unique<Executor>(model_, cpu_stage, checkpoint, *placement_.cpu, streamed_.get(),
+                                             planned_units(), largest);
+  executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, gpu, tiered_.get(), planned_units(), largest);
   if (gpu_cache_) {
     tiered_->use_host_weights(cpu_executor_->weights());
     give_rest_to_gpu_cache();
@@ -112,14 +111,23 @@ void LoadedModel::give_rest_to_gpu_cache() {
   const uint64_t free_bytes = placement_.gpu->pool().free_bytes();
   const uint64_t own_bytes = free_bytes - std::min(free_bytes, page_table_bytes(pinned_.requested_bytes()));
   gpu_cache_->take_memory(own_bytes);
-  context_shelf_ = gpu_cache_->borrow(executor_->page_memory());
+  placement_.plan.shared_bytes = own_bytes + executor_->scratch_memory().size();
+  for (const MemoryKind kind : memory_kinds) {
+    sequence_shelves_[kind] = gpu_cache_->borrow(executor_->memory(kind));
+    placement_.plan.shared_bytes += executor_->memory(kind).size();
+  }
   scratch_shelf_ = gpu_cache_->borrow(executor_->scratch_memory());
-  placement_.plan.shared_bytes = own_bytes + executor_->page_memory().size() + executor_->scratch_memory().size();
   share_memory(placement_.step_size(placement_.options.sequences));
 }
 
+PerKind<int> LoadedModel::planned_units() const { return placement_.plan.units(own_shape(model_, stage_)); }
+
 uint64_t LoadedModel::context_bytes() const {
-  return round_up(pages_ * (executor_ ? executor_->page_bytes() : 0), huge_page_bytes);
+  uint64_t bytes = 0;
+  for (const MemoryKind kind : memory_kinds) {
+    bytes += executor_ ? round_up(units_[kind] * executor_->unit_bytes(kind), huge_page_bytes) : 0;
+  }
+  return bytes;
 }
 
 uint64_t LoadedModel::scratch_bytes(const StepSize& size) const {
@@ -140,19 +148,23 @@ void LoadedModel::fit_step(int tokens) {
   }
 }
 
-void LoadedModel::fit_pages(int pages) {
-  const int before = std::exchange(pages_, pages);
-  if (pages < before) {
-    executor_->release_pages_from(pages);
+void LoadedModel::fit_sequences(const PerKind<int>& units) {
+  const PerKind<int> before = std::exchange(units_, units);
+  for (const MemoryKind kind : memory_kinds) {
+    if (units[kind] < before[kind]) {
+      executor_->release_from(kind, units[kind]);
+    }
   }
-  if (pages != before) {
+  if (units != before) {
     share_memory(executor_->reserved());
   }
 }
 
 void LoadedModel::share_memory(const StepSize& size) {
   if (gpu_cache_) {
-    gpu_cache_->cede(context_shelf_, pages_ * executor_->page_bytes());
+    for (const MemoryKind kind : memory_kinds) {
+      gpu_cache_->cede(sequence_shelves_[kind], units_[kind] * executor_->unit_bytes(kind));
+    }
     gpu_cache_->cede(scratch_shelf_, scratch_bytes(size));
   }
   if (size != executor_->reserved()) {
@@ -180,18 +192,18 @@ void LoadedModel::run(const Step& step, Outputs outputs) {
   executor_->run(step, outputs);
 }
 
-void LoadedModel::read_page(int32_t page, std::span<std::byte> out) {
+void LoadedModel::read(MemoryKind kind, int32_t unit, std::span<std::byte> out) {
   if (cpu_executor_) {
-    cpu_executor_->read_page(page, out.first(cpu_executor_->page_bytes()));
+    cpu_executor_->read(kind, unit, out.first(cpu_executor_->unit_bytes(kind)));
   }
-  executor_->read_page(page, out.last(executor_->page_bytes()));
+  executor_->read(kind, unit, out.last(executor_->unit_bytes(kind)));
 }
 
-void LoadedModel::write_page(int32_t page, std::span<const std::byte> bytes) {
+void LoadedModel::write(MemoryKind kind, int32_t unit, std::span<const std::byte> bytes) {
   if (cpu_executor_) {
-    cpu_executor_->write_page(page, bytes.first(cpu_executor_->page_bytes()));
+    cpu_executor_->write(kind, unit, bytes.first(cpu_executor_->unit_bytes(kind)));
   }
-  executor_->write_page(page, bytes.last(executor_->page_bytes()));
+  executor_->write(kind, unit, bytes.last(executor_->unit_bytes(kind)));
 }
 
 bool LoadedModel::load_all_experts() {

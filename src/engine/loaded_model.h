@@ -23,12 +23,14 @@ class LoadedModel {
   // One budget covers scratch, context and experts: the cache gives way to the other two just before they are written,
   // and takes a prefill's scratch back for decode.
   void fit_step(int tokens);
-  void fit_pages(int pages);
+  void fit_sequences(const PerKind<int>& units);
 
   void run(const Step& step, Outputs outputs);
-  // A page is the CPU's layers' share, and then the GPU's.
-  void read_page(int32_t page, std::span<std::byte> out);
-  void write_page(int32_t page, std::span<const std::byte> bytes);
+  // A unit is the CPU's layers' share, and then the GPU's.
+  void read(MemoryKind kind, int32_t unit, std::span<std::byte> out);
+  void write(MemoryKind kind, int32_t unit, std::span<const std::byte> bytes);
+  // See Capacity.
+  bool steps_are_dear() const { return store_ && (placement_.gpu || !cache_is_whole_); }
 
   // Reads every expert now, if the caches can hold them all, and says whether they do.
   bool load_all_experts();
@@ -50,6 +52,7 @@ class LoadedModel {
   void pin_expert_memory();
   void give_rest_to_gpu_cache();
 
+  PerKind<int> planned_units() const;
   uint64_t scratch_bytes(const StepSize& size) const;
   uint64_t cache_bytes(const StepSize& size) const;
   void share_memory(const StepSize& size);
@@ -62,13 +65,13 @@ class LoadedModel {
   uint64_t expert_bytes_;
   uint64_t whole_cache_bytes_;
   bool cache_is_whole_ = false;  // the one in RAM
-  int pages_ = 0;                // in use
+  PerKind<int> units_;           // in use
 
   PoolBuffer pinned_;
   std::unique_ptr<ExpertStore> store_;
   std::unique_ptr<ExpertLink> link_;
   std::unique_ptr<GpuCache> gpu_cache_;
-  int context_shelf_ = 0;
+  PerKind<int> sequence_shelves_;
   int scratch_shelf_ = 0;
 
   std::unique_ptr<ExpertSupply> streamed_;

@@ -53,7 +53,9 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
   plan = make_plan({.program_bytes = program_bytes(model, options, placement.threads),
                     .weight_bytes = model.size().dense_bytes,
                     .experts = ExpertSlots::bounds(model.experts),
-                    .page_bytes = model.needs().page_bytes,
+                    .kept = sequence_demand(model, model.whole(), model.page_type),
+                    .kept_in_8_bits = sequence_demand(model, model.whole(), PageType::int8),
+                    .snapshot_bytes = snapshot_bytes(model, options),
                     .model_context = model.context,
                     .sequences = options.sequences,
                     .pool = options.pool,
@@ -136,6 +138,18 @@ std::optional<Placement> try_gpu(const Model& model, const LoadOptions& options,
 }
 
 }  // namespace
+
+SequenceDemand sequence_demand(const Model& model, const Stage& stage, PageType page_type) {
+  Needs needs{.limits = {.width = model.width}, .page_type = page_type};
+  for (const Block& block : model.blocks_of(stage)) {
+    block.add_needs(needs);
+  }
+  return {needs.page_bytes, {needs.state_bytes, needs.window_page_bytes, model.needs().window_tokens}};
+}
+
+OwnShape own_shape(const Model& model, const Stage& stage) {
+  return sequence_demand(model, stage, model.page_type).own;
+}
 
 std::string Placement::description() const {
   return uses_both() ? fmt::format("{} with {}", gpu->description(), cpu->description()) : backend().description();

@@ -34,6 +34,10 @@ struct Placement {
   std::string description() const;
 };
 
+// The stage's share of each. The window is the whole model's, since all stages number their window pages alike.
+SequenceDemand sequence_demand(const Model& model, const Stage& stage, PageType page_type);
+OwnShape own_shape(const Model& model, const Stage& stage);
+
 // Reads no weights. Says so where a GPU is present but goes unused.
 Placement choose_placement(const Model& model, const LoadOptions& options);
 

@@ -7,7 +7,9 @@
 
 #include "base/function_ref.h"
 #include "engine/load_options.h"
+#include "engine/own_memory.h"
 #include "experts/expert_slots.h"
+#include "model/sequence_memory.h"
 
 namespace sluice {
 
@@ -18,12 +20,20 @@ inline constexpr int smallest_context = 512;
 inline constexpr int useful_context = 4096;
 inline constexpr int agent_context = 32768;
 
+// What a model's sequences keep of one kind of memory.
+struct SequenceDemand {
+  uint64_t page_bytes = 0;
+  OwnShape own;
+};
+
 // What a model needs of one kind of memory.
 struct Demand {
   uint64_t program_bytes = 0;  // code, vocabulary and the like
   uint64_t weight_bytes = 0;   // those that always stay
   CacheBounds experts;         // those that come and go
-  uint64_t page_bytes = 0;
+  SequenceDemand kept;
+  std::optional<SequenceDemand> kept_in_8_bits;  // for a refusal's remedy
+  uint64_t snapshot_bytes = 0;                   // of one, if they are kept in this memory
   int model_context = 0;
   int sequences = 1;
   PagePool pool = PagePool::separate;
@@ -47,14 +57,28 @@ struct Plan {
   int pages = 0;       // for all of them
   int kept_pages = 0;  // how many may fill with prefixes before the oldest make way
   int chunk = 0;
+  int sequences = 0;    // in one step; in a shared pool, only as many as there is room for their own memory
+  int snapshots = 0;    // in RAM, as a part of the program's memory
   std::string refusal;  // why it does not fit, and the remedy; empty if it does
 
   // Some budget would cut a prefill of more tokens than this into chunks. It then goes in bulk (see Step) under every
   // budget, so that --memory never changes an answer. A shorter one is free to use the kernels made for few tokens.
   int bulk_above() const;
+  // The most of each that is ever in use.
+  PerKind<int> units(const OwnShape& own) const;
+  // What those take, but for the pages.
+  uint64_t own_bytes(const OwnShape& own) const;
 };
 
-Plan make_plan(const Demand& demand, const Budget& budget);
+Plan make_plan(Demand demand, const Budget& budget);
+
+struct SnapshotRoom {
+  int snapshots = 0;
+  uint64_t bytes = 0;
+};
+
+// They are no part of any minimum: a model runs without them, but computes every prompt from its start.
+SnapshotRoom plan_snapshots(uint64_t spare_bytes, uint64_t snapshot_bytes);
 
 // How much of the room that experts and context share may fill with prefixes that no request is using.
 uint64_t kept_prefix_bytes(uint64_t room_bytes, const CacheBounds& experts);

@@ -11,12 +11,15 @@ namespace sluice {
 
 PrefixCache::PrefixCache(Stepper& stepper, PrefixStore* store)
     : stepper_(stepper), cache_(stepper.cache()), store_(store) {
-  watch_pages();
+  start();
 }
 
 PrefixCache::~PrefixCache() { cache_.watch(nullptr); }
 
-void PrefixCache::watch_pages() {
+void PrefixCache::start() {
+  if (stepper_.capacity().snapshots > 0) {
+    snapshots_.emplace(stepper_, store_);
+  }
   if (store_ != nullptr) {
     is_listed_.assign(cache_.capacity(), false);
     unsaved_.reserve(2 * is_listed_.size());
@@ -28,16 +31,57 @@ void PrefixCache::abandon_pages() {
   cache_.watch(nullptr);
   unsaved_.clear();
   next_unsaved_ = 0;
+  snapshots_.reset();
 }
 
 void PrefixCache::restart(bool kept_layout) {
   if (!kept_layout && std::exchange(store_, nullptr) != nullptr) {
     note("prefixes are kept in memory only until the next start, since those on disk are in the lost GPU's layout.");
   }
-  watch_pages();
+  start();
 }
 
 bool PrefixCache::resume(Sequence& sequence, std::span<const int32_t> tokens, double deadline_s) {
+  return snapshots_ ? resume_snapshot(sequence, tokens, deadline_s) : resume_pages(sequence, tokens, deadline_s);
+}
+
+int PrefixCache::known_tokens(const Sequence& sequence, std::span<const int32_t> tokens) {
+  PrefixKey parent = sequence.last_key();
+  for (size_t start = sequence.keys().size() * page_tokens;; start += page_tokens) {
+    const std::span<const int32_t> wanted = tokens.subspan(start, std::min<size_t>(page_tokens, tokens.size() - start));
+    int matching = cache_.find(parent, wanted).value_or(SequenceCache::Match{}).tokens;
+    if (matching < std::ssize(wanted) && store_ != nullptr) {
+      matching = std::max(matching, store_->find(parent, wanted).value_or(StoredPage{}).matching_tokens);
+    }
+    if (matching < page_tokens) {
+      return static_cast<int>(start) + matching;
+    }
+    parent = parent.then(wanted);
+  }
+}
+
+// Where a page or the snapshot turns out to be damaged, the sequence starts again, and the next call finds an earlier
+// one.
+bool PrefixCache::resume_snapshot(Sequence& sequence, std::span<const int32_t> tokens, double deadline_s) {
+  const auto snapshot = snapshots_->latest(sequence, tokens.first(known_tokens(sequence, tokens)));
+  if (snapshot) {
+    if (!resume_pages(sequence, tokens.first(snapshot->place.tokens), deadline_s)) {
+      return false;
+    }
+    if (sequence.size() == snapshot->place.tokens && snapshots_->restore(*snapshot, sequence)) {
+      snapshots_->thin(sequence, static_cast<int>(tokens.size()));
+      return true;
+    }
+    snapshots_->forget(*snapshot);
+  }
+  if (sequence.computed() == sequence.size()) {
+    return !snapshot;
+  }
+  sequence.truncate(0);
+  return false;
+}
+
+bool PrefixCache::resume_pages(Sequence& sequence, std::span<const int32_t> tokens, double deadline_s) {
   for (size_t start = sequence.keys().size() * page_tokens; start < tokens.size(); start += page_tokens) {
     const std::span<const int32_t> wanted = tokens.subspan(start, std::min<size_t>(page_tokens, tokens.size() - start));
     const int held = sequence.size() - static_cast<int>(start);
@@ -74,7 +118,7 @@ bool PrefixCache::load(Sequence& sequence, std::span<const int32_t> tokens, int 
     return false;
   }
   // The page is taken before the store is entered, since taking one may save another.
-  sequence.make_room(sequence.size() % page_tokens == 0 ? 1 : 0);
+  sequence.make_room_in_pages(sequence.size() % page_tokens == 0 ? 1 : 0);
   return store_->load(*stored, [&](std::span<const std::byte> bytes) {
     fill_next_page(sequence, tokens.first(stored->matching_tokens), bytes);
   });
@@ -84,9 +128,9 @@ bool PrefixCache::load(Sequence& sequence, std::span<const int32_t> tokens, int 
 void PrefixCache::fill_next_page(Sequence& sequence, std::span<const int32_t> tokens,
                                  std::span<const std::byte> bytes) {
   const std::span<const int32_t> gained = tokens.subspan(sequence.size() % page_tokens);
-  sequence.make_room(static_cast<int>(gained.size()));
+  sequence.make_room_in_pages(static_cast<int>(gained.size()));
   stepper_.write_page(sequence.pages()[sequence.keys().size()], bytes);
-  sequence.append(gained);
+  sequence.append_to_pages(gained);
 }
 
 void PrefixCache::touch(const Sequence& sequence) {

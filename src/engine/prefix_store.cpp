@@ -30,10 +30,13 @@ class PrefixStore::Parts {
  public:
   explicit Parts(const PrefixStoreOptions& options)
       : model(options.model),
+        snapshots(model.then({&store::snapshot_version, 1})),
         page_bytes(options.page_bytes),
         folder(options.folder, model),
         buffer(entry_bytes(page_bytes)),
         writer(folder, entry_bytes(page_bytes), options.limit_bytes) {}
+
+  EntryName entry_of(const SnapshotName& name) const { return {snapshots, name.parent, name.key}; }
 
   // The stored pages whose tokens are a start of these, or all of them, longest first. Their names tell, unread.
   std::vector<StoredPage> starts_of(const PrefixKey& parent, std::span<const int32_t> tokens) const {
@@ -90,6 +93,7 @@ class PrefixStore::Parts {
   }
 
   const PrefixKey model;
+  const PrefixKey snapshots;  // stands for the model in their names, so that none is taken for a page
   const uint64_t page_bytes;
   const store::Folder folder;
   const Pages buffer;
@@ -172,6 +176,47 @@ void PrefixStore::touch(std::span<const PrefixKey> keys) {
   }
   parts_->writer.use(chain);
 }
+
+void PrefixStore::save_snapshot(const PrefixKey& parent, std::span<const int32_t> tail, uint64_t bytes,
+                                std::span<std::byte> entry) {
+  const EntryName name = parts_->entry_of({parent, parent.then(tail)});
+  entry = entry.first(entry_bytes(bytes));
+  store::write_header(entry, name, bytes, tail);
+  parts_->writer.add_in_place(name, entry);
+}
+
+void PrefixStore::wait_for_snapshot(const SnapshotName& name) const {
+  parts_->writer.wait_until_written(parts_->entry_of(name));
+}
+
+bool PrefixStore::has_snapshots_after(const PrefixKey& parent) const {
+  return parts_->writer.ask([&](const Index& index) { return index.is_followed(parts_->snapshots, parent); });
+}
+
+std::optional<StoredSnapshot> PrefixStore::find_snapshot(const SnapshotName& name) const {
+  const auto used_ns = parts_->writer.ask([&](const Index& index) { return index.used_ns(parts_->entry_of(name)); });
+  return used_ns ? std::optional(StoredSnapshot{.is_spare = used_ns == 0}) : std::nullopt;
+}
+
+bool PrefixStore::load_snapshot(const SnapshotName& name, uint64_t bytes, std::span<std::byte> entry) {
+  const EntryName stored = parts_->entry_of(name);
+  entry = entry.first(entry_bytes(bytes));
+  parts_->read_error = parts_->folder.read(stored, entry.size(), entry);
+  if (parts_->read_error != 0 || !store::is_sound(entry, stored, bytes)) {
+    parts_->drop(stored);
+    return false;
+  }
+  return true;
+}
+
+void PrefixStore::touch_snapshot(const SnapshotName& name) {
+  const EntryName stored = parts_->entry_of(name);
+  parts_->writer.use({&stored, 1});
+}
+
+void PrefixStore::spare_snapshot(const SnapshotName& name) { parts_->writer.demote(parts_->entry_of(name)); }
+
+void PrefixStore::remove_snapshot(const SnapshotName& name) { parts_->writer.remove(parts_->entry_of(name)); }
 
 uint64_t PrefixStore::stored_bytes() const {
   return parts_->writer.ask([](const Index& index) { return index.stored_bytes(); });

@@ -1,4 +1,4 @@
-// The prefix cache's tier on disk: pages of attention memory that outlive the process.
+// The prefix cache's tier on disk: pages of attention memory and snapshots that outlive the process.
 #pragma once
 
 #include <cstddef>
@@ -32,6 +32,17 @@ struct StoredPage {
   int matching_tokens = 0;
 };
 
+struct SnapshotName {
+  PrefixKey parent;  // of its sequence's full pages
+  PrefixKey key;     // of those and its tail
+
+  bool operator==(const SnapshotName&) const = default;
+};
+
+struct StoredSnapshot {
+  bool is_spare = false;
+};
+
 // One thread drives it, and its own thread writes behind that one. Only the constructor fails: a page that cannot be
 // written is left out, and one that cannot be read is dropped, each kind with one note.
 class PrefixStore {
@@ -59,6 +70,20 @@ class PrefixStore {
   // Marks a sequence's pages, first to last, as just used. Eviction takes the least recently used, and never a page
   // before one that follows it, which would be useless without it.
   void touch(std::span<const PrefixKey> keys);
+
+  // A snapshot may be as large as a hundred pages, so the buffer is the caller's. That is laid out as store/entry.h
+  // says, with the snapshot's `bytes` after the first block, and is not to change until `wait_for_snapshot`.
+  void save_snapshot(const PrefixKey& parent, std::span<const int32_t> tail, uint64_t bytes,
+                     std::span<std::byte> entry);
+  void wait_for_snapshot(const SnapshotName& name) const;
+  bool has_snapshots_after(const PrefixKey& parent) const;
+  std::optional<StoredSnapshot> find_snapshot(const SnapshotName& name) const;
+  // False, and the entry is gone, where its checksum does not hold.
+  bool load_snapshot(const SnapshotName& name, uint64_t bytes, std::span<std::byte> entry);
+  void touch_snapshot(const SnapshotName& name);
+  // It makes way before any other entry, unless it is touched again.
+  void spare_snapshot(const SnapshotName& name);
+  void remove_snapshot(const SnapshotName& name);
 
   uint64_t stored_bytes() const;
 

@@ -56,6 +56,7 @@ void Scheduler::take_step() {
     StepReport report{.start_s = now_s()};
     const std::vector<Share> batch = compose(resume_prompts(report));
     compute(batch, report);
+    take_due_snapshots(batch, report);
     conclude(batch, report);
     retire();
     prefixes_.save_ready();
@@ -164,6 +165,7 @@ void Scheduler::end_cancelled() {
 // from there.
 void Scheduler::fit_pages() {
   while (pages_of(running_) > stepper_.cache().capacity()) {
+    keep_end(*running_.back());
     running_.back()->sequence().truncate(0);
     waiting_.push_front(std::move(running_.back()));
     running_.pop_back();
@@ -180,7 +182,7 @@ void Scheduler::admit() {
     }
     Generation& generation = *running_.emplace_back(std::move(waiting_.front()));
     waiting_.pop_front();
-    attempt(generation, [&] { generation.start(now_s()); });
+    attempt(generation, [&] { generation.start(now_s(), options_.reuses_prefixes && prefixes_.takes_snapshots()); });
   }
   // The device is used only once a job runs, so that one which is lost after every recovery cannot keep jobs waiting.
   if (was_idle && !running_.empty()) {
@@ -197,11 +199,12 @@ void Scheduler::retire() {
       return false;
     }
     prompt_tokens_ -= generation->state().profile.prompt_tokens;
-    prefixes_.touch(generation->sequence());
     if (options_.witness != nullptr) {
       options_.witness->on_turn_end(generation->state(), *generation->ending());
     }
     generation->report_end();
+    keep_end(*generation);
+    prefixes_.touch(generation->sequence());
     return true;
   });
 }
@@ -215,7 +218,7 @@ void Scheduler::show_occupancy() {
   options_.witness->on_occupancy({.running = turns,
                                   .waiting = static_cast<int>(waiting_.size()),
                                   .live_pages = stepper_.cache().live_pages(),
-                                  .cached_pages = options_.reuses_prefixes ? stepper_.cache().idle_pages() : 0,
+                                  .cached_pages = reuses_prefixes() ? stepper_.cache().idle_pages() : 0,
                                   .stored_bytes = prefixes_.stored_bytes()});
 }
 
@@ -229,15 +232,8 @@ std::vector<Generation*> Scheduler::resume_prompts(StepReport& report) {
     }
     any = true;
     attempt(*generation, [&] {
-      if (options_.reuses_prefixes && !generation->scores_prompt()) {
-        // The last token is always computed, for its logits.
-        const bool whole =
-            prefixes_.resume(generation->sequence(), generation->tokens().first(generation->tokens().size() - 1),
-                             report.start_s + load_slice_s);
-        generation->count_cached();
-        if (!whole || follows_another(*generation)) {
-          return;
-        }
+      if (reuses_prefixes() && !generation->scores_prompt() && !resume(*generation, report.start_s + load_slice_s)) {
+        return;
       }
       generation->report_progress();
       if (!generation->is_streaming()) {
@@ -250,6 +246,23 @@ std::vector<Generation*> Scheduler::resume_prompts(StepReport& report) {
     show_occupancy();
   }
   return prompts;
+}
+
+// False if it has yet to load more, or waits for another job.
+bool Scheduler::resume(Generation& generation, double deadline_s) {
+  Sequence& sequence = generation.sequence();
+  // The last token is always computed, for its logits.
+  const std::span<const int32_t> tokens = generation.tokens().first(generation.tokens().size() - 1);
+  const int before = sequence.computed();
+  const bool whole = prefixes_.resume(sequence, tokens, deadline_s);
+  generation.count_cached();
+  if (!whole || !generation.marks()) {
+    return whole && !follows_another(generation);
+  }
+  if (before == 0 || sequence.computed() != before) {
+    generation.marks()->start_at(sequence.computed(), prefixes_.known_tokens(sequence, tokens));
+  }
+  return !awaits_snapshot(generation);
 }
 
 // Whether an earlier job is about to compute this one's next tokens.
@@ -266,6 +279,25 @@ bool Scheduler::follows_another(const Generation& follower) const {
              });
 }
 
+// The same where only a snapshot lets one job go on from another. The earlier job is asked for one where the two part.
+bool Scheduler::awaits_snapshot(Generation& follower) {
+  bool waits = false;
+  for (const auto& leader : running_) {
+    if (leader->state().id >= follower.state().id || leader->ending() || leader->is_streaming()) {
+      continue;
+    }
+    const auto shared = std::ranges::mismatch(leader->tokens(), follower.tokens()).in1 - leader->tokens().begin();
+    const int fork =
+        std::min({static_cast<int>(shared), leader->marks()->closing_position(), follower.marks()->closing_position()});
+    if (leader->sequence().size() < fork && follower.marks()->is_worth(fork) &&
+        fork - follower.sequence().size() >= worth_waiting_tokens) {
+      leader->marks()->add_fork(fork);
+      waits = true;
+    }
+  }
+  return waits;
+}
+
 std::vector<Scheduler::Share> Scheduler::compose(std::vector<Generation*> prompts) const {
   std::vector<Share> batch;
   for (const auto& generation : running_) {
@@ -280,17 +312,17 @@ std::vector<Scheduler::Share> Scheduler::compose(std::vector<Generation*> prompt
   }
   Generation* const oldest = prompts.front();
   if (oldest->scores_prompt()) {
-    return {{oldest, std::min(left, oldest->pending_tokens())}};
+    return {{oldest, std::min(left, oldest->ready_tokens())}};
   }
   // The oldest prompt is sure of half the step, and the rest goes to the shortest: none starves, and a quick question
   // overtakes a long document.
-  const int assured = std::min(oldest->pending_tokens(), (left + 1) / 2);
+  const int assured = std::min(oldest->ready_tokens(), (left + 1) / 2);
   left -= assured;
   std::erase_if(prompts, std::mem_fn(&Generation::scores_prompt));
   std::ranges::stable_sort(prompts, {}, &Generation::pending_tokens);
   for (Generation* prompt : prompts) {
     const int given = prompt == oldest ? assured : 0;
-    const int more = std::min(left, prompt->pending_tokens() - given);
+    const int more = std::min(left, prompt->ready_tokens() - given);
     left -= more;
     if (given + more > 0) {
       batch.push_back({prompt, given + more});
@@ -301,6 +333,13 @@ std::vector<Scheduler::Share> Scheduler::compose(std::vector<Generation*> prompt
 
 void Scheduler::compute(std::span<const Share> batch, StepReport& report) {
   if (batch.empty()) {
+    return;
+  }
+  // A failure that cost jobs their state could not be traced at once. It is now, as they come to its step again.
+  if (batch.size() > 1 && std::ranges::any_of(batch, &Generation::is_suspect, &Share::generation)) {
+    for (const Share& share : batch) {
+      compute({&share, 1}, report);
+    }
     return;
   }
   std::vector<Work> works(batch.size());
@@ -327,8 +366,10 @@ void Scheduler::compute(std::span<const Share> batch, StepReport& report) {
       return first.end(FinishReason::failed, error.what());
     }
     // One by one, to find whose failure it is.
-    for (const Share& share : batch) {
-      compute({&share, 1}, report);
+    for (size_t i = 0; i < batch.size(); ++i) {
+      if (batch[i].generation->survives(works[i])) {
+        compute(batch.subspan(i, 1), report);
+      }
     }
     return;
   }
@@ -340,6 +381,30 @@ void Scheduler::compute(std::span<const Share> batch, StepReport& report) {
         sample(generation, [&] { generation.choose(logits); });
       });
     }
+  }
+}
+
+void Scheduler::take_due_snapshots(std::span<const Share> batch, StepReport& report) {
+  for (const Share& share : batch) {
+    Generation& generation = *share.generation;
+    if (share.is_stream || !generation.marks() || generation.ending()) {
+      continue;
+    }
+    if (const std::optional<SnapshotPlace> due = generation.marks()->pass(generation.sequence().size())) {
+      const double start_s = now_s();
+      attempt(generation, [&] { prefixes_.take_snapshot(generation.sequence(), due->is_fork); });
+      report.phases[Phase::attention] += now_s() - start_s;
+    }
+  }
+}
+
+// For a next turn that repeats this answer as it was, a retry, or the job's own return.
+void Scheduler::keep_end(Generation& generation) {
+  const Sequence& sequence = generation.sequence();
+  if (generation.marks() && generation.marks()->is_worth(sequence.computed()) &&
+      sequence.computed() == sequence.size() && generation.ending() != FinishReason::failed &&
+      prefixes_.takes_snapshots() && !stepper_.is_lost()) {
+    prefixes_.take_snapshot(sequence, false);
   }
 }
 

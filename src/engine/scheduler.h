@@ -65,9 +65,14 @@ class Scheduler {
   void show_occupancy();
 
   std::vector<Generation*> resume_prompts(StepReport& report);
+  bool reuses_prefixes() const { return options_.reuses_prefixes && prefixes_.can_resume(); }
+  bool resume(Generation& generation, double deadline_s);
   bool follows_another(const Generation& follower) const;
+  bool awaits_snapshot(Generation& follower);
   std::vector<Share> compose(std::vector<Generation*> prompts) const;
   void compute(std::span<const Share> batch, StepReport& report);
+  void take_due_snapshots(std::span<const Share> batch, StepReport& report);
+  void keep_end(Generation& generation);
   void conclude(std::span<const Share> batch, StepReport& report);
 
   Stepper& stepper_;

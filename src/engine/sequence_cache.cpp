@@ -1,6 +1,7 @@
 #include "engine/sequence_cache.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "backend/operations.h"
 #include "base/error.h"
@@ -98,20 +99,48 @@ void SequenceCache::shrink(int pages, FunctionRef<bool(int32_t page)> may_drop) 
   }
 }
 
-void SequenceCache::reset(int pages, int kept_pages) {
+void SequenceCache::reset(int pages, int kept_pages, OwnPools own) {
   if (live_pages_ > 0) {
     fail("attention memory cannot start afresh while sequences hold {} of its pages. End them first.", live_pages_);
   }
-  *this = SequenceCache(pages, kept_pages);
+  *this = SequenceCache(pages, kept_pages, std::move(own));
 }
 
 void Sequence::make_room(int tokens) {
+  if (computed() != size()) {
+    throw std::logic_error("a sequence's pages are ahead of its state");
+  }
+  make_room_in_pages(tokens);
+  own_.cover(size(), tokens);
+}
+
+void Sequence::append(std::span<const int32_t> tokens) {
+  append_to_pages(tokens);
+  computed_ = size();
+  own_.cover(size(), 0);
+}
+
+void Sequence::abandon_step() noexcept {
+  if (cache_->own_.shape.state_bytes > 0) {
+    truncate(0);
+  }
+}
+
+void Sequence::truncate(int tokens) noexcept {
+  if (!cache_->own_.shape.empty() && (tokens == 0 || tokens < size())) {
+    own_.clear();
+    computed_ = tokens = 0;
+  }
+  cut_pages(tokens);
+}
+
+void Sequence::make_room_in_pages(int tokens) {
   while (std::ssize(pages_) < ceil_div(size() + tokens, page_tokens)) {
     pages_.push_back(cache_->take());
   }
 }
 
-void Sequence::append(std::span<const int32_t> tokens) {
+void Sequence::append_to_pages(std::span<const int32_t> tokens) {
   while (!tokens.empty()) {
     const int offset = size() % page_tokens;
     const std::span<const int32_t> part = tokens.first(std::min<size_t>(tokens.size(), page_tokens - offset));
@@ -122,10 +151,18 @@ void Sequence::append(std::span<const int32_t> tokens) {
 }
 
 void Sequence::share(int32_t page) {
-  truncate(static_cast<int>(keys_.size()) * page_tokens);
+  cut_pages(static_cast<int>(keys_.size()) * page_tokens);
   pages_.push_back(page);
   cache_->hold(page);
   extend(cache_->page(page).tokens);
+}
+
+void Sequence::restore(FunctionRef<void(const OwnMemory& own)> fill) {
+  own_.clear();
+  computed_ = 0;
+  own_.cover(size(), 0);
+  fill(own_);
+  computed_ = size();
 }
 
 void Sequence::extend(std::span<const int32_t> tokens) {
@@ -136,7 +173,7 @@ void Sequence::extend(std::span<const int32_t> tokens) {
 }
 
 // Last page first, so that a conversation loses its end before its start.
-void Sequence::truncate(int tokens) noexcept {
+void Sequence::cut_pages(int tokens) noexcept {
   tokens_.erase(tokens_.begin() + std::min(tokens, size()), tokens_.end());
   keys_.erase(keys_.begin() + size() / page_tokens, keys_.end());
   while (std::ssize(pages_) > ceil_div(size(), page_tokens)) {

@@ -8,9 +8,11 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/function_ref.h"
+#include "engine/own_memory.h"
 #include "engine/prefix_key.h"
 
 namespace sluice {
@@ -39,7 +41,8 @@ class SequenceCache {
   };
 
   // Unused pages make way for new ones once `kept_pages` have been touched.
-  explicit SequenceCache(int pages, int kept_pages = 0) : capacity_(pages), kept_pages_(kept_pages) {}
+  explicit SequenceCache(int pages, int kept_pages = 0, OwnPools own = {})
+      : capacity_(pages), kept_pages_(kept_pages), own_(std::move(own)) {}
 
   int capacity() const { return capacity_; }
   int kept_pages() const { return kept_pages_; }
@@ -47,6 +50,7 @@ class SequenceCache {
   int pages_touched() const { return static_cast<int>(pages_.size()); }
   int live_pages() const { return live_pages_; }
   int idle_pages() const { return idle_pages_; }
+  const OwnPools& own() const { return own_; }
 
   const Page& page(int32_t page) const { return pages_[page]; }
   // The page after `parent` that shares the longest start with `tokens`.
@@ -56,7 +60,7 @@ class SequenceCache {
   void shrink(int pages, FunctionRef<bool(int32_t page)> may_drop);
   void watch(PageWatcher* watcher) { watcher_ = watcher; }
   // Starts afresh: forgets every page without telling the watcher, and drops the watcher. No sequence may hold a page.
-  void reset(int pages, int kept_pages);
+  void reset(int pages, int kept_pages, OwnPools own = {});
 
  private:
   friend class Sequence;
@@ -68,6 +72,7 @@ class SequenceCache {
 
   int capacity_;
   int kept_pages_;
+  OwnPools own_;
   std::vector<Page> pages_;
   std::multimap<PrefixKey, int32_t> children_;  // every page that has tokens, under its parent
   int live_pages_ = 0;
@@ -76,10 +81,10 @@ class SequenceCache {
   PageWatcher* watcher_ = nullptr;
 };
 
-// The tokens whose keys and values are stored, and their pages. It must not outlive its cache.
+// The tokens that have been computed, their pages, and its own memory. It must not outlive its cache.
 class Sequence {
  public:
-  explicit Sequence(SequenceCache& cache) : cache_(&cache) {}
+  explicit Sequence(SequenceCache& cache) : cache_(&cache), own_(cache.own_) {}
   Sequence(Sequence&&) noexcept = default;
   ~Sequence() { truncate(0); }
 
@@ -90,22 +95,38 @@ class Sequence {
   std::span<const PrefixKey> keys() const { return keys_; }
   PrefixKey last_key() const { return keys_.empty() ? PrefixKey{} : keys_.back(); }
 
-  // Takes the pages for that many more tokens.
+  const OwnMemory& own() const { return own_; }
+  // The tokens that its own memory has seen: fewer than all only while its pages are on their way to a snapshot.
+  int computed() const { return cache_->own_.shape.empty() ? size() : computed_; }
+
+  // Takes the memory for a step of that many tokens.
   void make_room(int tokens);
-  // Only once their step has ended, so that a failed step leaves the sequence as it was.
+  // Only once their step has ended.
   void append(std::span<const int32_t> tokens);
+  // After a step that failed under way. That harms no page, but state is updated in place, so a sequence with any is
+  // left empty.
+  void abandon_step() noexcept;
+  // The page that it then ends in, if only in part, must be its own. Own memory cannot go back, so a sequence with any
+  // is left empty if it is cut at all.
+  void truncate(int tokens) noexcept;
+
+  // These bring in what was computed before: first the pages alone, and last a snapshot.
+  void make_room_in_pages(int tokens);
+  void append_to_pages(std::span<const int32_t> tokens);
   // Goes on from the last full page with all of `page`, which is full or has no user.
   void share(int32_t page);
-  // The page that it then ends in, if only in part, must be its own.
-  void truncate(int tokens) noexcept;
+  void restore(FunctionRef<void(const OwnMemory& own)> fill);
 
  private:
   void extend(std::span<const int32_t> tokens);
+  void cut_pages(int tokens) noexcept;
 
   SequenceCache* cache_;
   std::vector<int32_t> tokens_;
   std::vector<int32_t> pages_;
   std::vector<PrefixKey> keys_;
+  OwnMemory own_;
+  int computed_ = 0;
 };
 
 }  // namespace sluice

@@ -28,9 +28,13 @@ struct Capacity {
   int sequences = 0;  // in one step
   uint64_t page_bytes = 0;
   int bulk_above = 0;  // see Plan::bulk_above
+  int snapshots = 0;   // that RAM has room for
+  // Each step must fetch experts, from disk or over PCIe, so that two cost far more than one of twice the tokens.
+  bool steps_are_dear = false;
 };
 
-// One thread at a time uses it. A step that fails leaves every sequence as it was, and the stepper usable.
+// One thread at a time uses it. A step that fails leaves the stepper usable, and each of its sequences as it was or,
+// where it has recurrent state, empty.
 class Stepper {
  public:
   virtual ~Stepper() = default;
@@ -49,6 +53,9 @@ class Stepper {
   // A whole page, in the back end's own layout.
   virtual void read_page(int32_t page, std::span<std::byte> out) = 0;
   virtual void write_page(int32_t page, std::span<const std::byte> bytes) = 0;
+  // A sequence's state and then its window's pages, for a model that has either.
+  virtual void read_own(const OwnMemory& /*own*/, std::span<std::byte> /*out*/) {}
+  virtual void write_own(const OwnMemory& /*own*/, std::span<const std::byte> /*bytes*/) {}
 
   // The phases and expert counts since the last call.
   virtual Profile take_profile() = 0;

@@ -42,16 +42,17 @@ uint64_t Executor::scratch_bytes(const Model& model, const Stage& stage, const B
 }
 
 Executor::Executor(const Model& model, const Stage& stage, const Checkpoint& checkpoint, Backend& backend,
-                   ExpertSupply* experts, int pages, const StepSize& largest)
+                   ExpertSupply* experts, const PerKind<int>& units, const StepSize& largest)
     : model_(model),
       stage_(stage),
       backend_(backend),
       experts_(experts),
-      page_bytes_(model.needs(stage).page_bytes),
-      page_memory_bytes_(page_bytes_ * pages),
       scratch_memory_bytes_(scratch_bytes(model, stage, backend, largest)),
-      weights_(model.weights.size()),
-      pages_(backend.allocate(page_memory_bytes_, "context")) {
+      weights_(model.weights.size()) {
+  const Needs needs = model.needs(stage);
+  pools_ = {allocate_pool(needs.page_bytes, units.pages, "context"),
+            allocate_pool(needs.window_page_bytes, units.window_pages, "windows"),
+            allocate_pool(needs.state_bytes, units.states, "state")};
   for (const Weight weight : model.weights_of(stage)) {
     weights_[weight.index] = place(backend, checkpoint, model.weights[weight.index]);
   }
@@ -59,6 +60,33 @@ Executor::Executor(const Model& model, const Stage& stage, const Checkpoint& che
     activations_ = backend.allocate(scratch_memory_bytes_, "scratch");
   }
   reserve(largest);
+}
+
+Executor::Pool Executor::allocate_pool(uint64_t unit_bytes, int units, const Label& label) {
+  if (unit_bytes == 0) {
+    return {};
+  }
+  std::unique_ptr<Buffer> buffer = backend_.allocate(unit_bytes * units, label);
+  const std::span memory(buffer->data(), unit_bytes * units);
+  return {unit_bytes, std::move(buffer), memory};
+}
+
+void Executor::read(MemoryKind kind, int32_t unit, std::span<std::byte> out) {
+  if (const Pool& pool = pools_[kind]; pool.buffer) {
+    backend_.download(out, &pool.memory[unit * pool.unit_bytes]);
+  }
+}
+
+void Executor::write(MemoryKind kind, int32_t unit, std::span<const std::byte> bytes) {
+  if (const Pool& pool = pools_[kind]; pool.buffer) {
+    backend_.upload(&pool.memory[unit * pool.unit_bytes], bytes);
+  }
+}
+
+void Executor::release_from(MemoryKind kind, int32_t unit) {
+  if (const Pool& pool = pools_[kind]; pool.buffer) {
+    pool.buffer->release_from(unit * pool.unit_bytes);
+  }
 }
 
 void Executor::reserve(const StepSize& size) {
@@ -81,8 +109,9 @@ Pass Executor::begin_pass(const Rows& residual) const {
           .weights = weights_,
           .residual = residual,
           .temporary = activations_->data() + layout_.temporary,
-          .pages = {pages_->data(), page_bytes_, model_.page_type},
-          .window_pages = {.type = model_.page_type, .windowed = true}};
+          .pages = {pools_.pages.memory.data(), pools_.pages.unit_bytes, model_.page_type},
+          .window_pages = {pools_.window_pages.memory.data(), pools_.window_pages.unit_bytes, model_.page_type, true},
+          .state = {pools_.states.memory.data(), pools_.states.unit_bytes}};
 }
 
 void Executor::take_residual(const Executor& earlier, int tokens) {
@@ -95,19 +124,18 @@ void Executor::run(const Step& step, Outputs outputs) {
 
 void Executor::issue(const Step& step, Outputs outputs) {
   Pass pass = begin_pass({floats_at(0), static_cast<int>(step.tokens.size()), model_.width});
-  pass.last_has_all_rows = !stage_.has_head || outputs == Outputs::all || step.output_rows.size() == step.tokens.size();
+  const bool drops_rows =
+      stage_.has_head && outputs == Outputs::listed && step.output_rows.size() != step.tokens.size();
+  // No later token reads what a last block makes unless it mixes tokens, so only the output rows need it.
+  pass.last_has_all_rows = !drops_rows || model_.blocks.back().mixes_tokens();
   if (stage_.embeds) {
     backend_.embed({pass.matrix(model_.embedding.table), model_.embedding.scale, pass.residual});
   }
   const std::span<const Block> blocks = model_.blocks_of(stage_);
-  for (const Block& block : blocks.first(blocks.size() - (stage_.has_head ? 1 : 0))) {
+  for (const Block& block : blocks.first(blocks.size() - (pass.last_has_all_rows ? 0 : 1))) {
     run_block(block, pass);
   }
-  if (!stage_.has_head) {
-    return;
-  }
-  // The last block is a feed-forward one. No later token reads what it makes, so only the output rows need it.
-  if (!pass.last_has_all_rows) {
+  if (drops_rows) {
     const Rows kept{floats_at(layout_.outputs), static_cast<int>(step.output_rows.size()), model_.width};
     if (kept.count == 0) {
       return;
@@ -115,8 +143,10 @@ void Executor::issue(const Step& step, Outputs outputs) {
     backend_.gather_outputs({pass.residual, kept});
     pass.residual = kept;
   }
-  run_block(model_.blocks.back(), pass);
-  if (outputs == Outputs::listed) {
+  if (!pass.last_has_all_rows) {
+    run_block(blocks.back(), pass);
+  }
+  if (stage_.has_head && outputs == Outputs::listed) {
     issue_head(pass.residual);
   }
 }

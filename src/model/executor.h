@@ -1,4 +1,4 @@
-// Runs a stage of any model on any back end. It owns the stage's dense weights, activations and attention memory.
+// Runs a stage of any model on any back end. It owns the stage's dense weights, activations and sequences' memory.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "model/model.h"
+#include "model/sequence_memory.h"
 
 namespace sluice {
 
@@ -31,7 +32,7 @@ class Executor {
 
   // Reads the dense weights, and reserves for the largest step. `experts` may be null for a stage without any.
   Executor(const Model& model, const Stage& stage, const Checkpoint& checkpoint, Backend& backend,
-           ExpertSupply* experts, int pages, const StepSize& largest);
+           ExpertSupply* experts, const PerKind<int>& units, const StepSize& largest);
 
   // Comes before any step that is larger than the last size given. Host memory becomes resident only in `run`.
   void reserve(const StepSize& size);
@@ -46,15 +47,15 @@ class Executor {
   // As Model::weights.
   std::span<const Matrix> weights() const { return weights_; }
 
-  // The stage's share of a page.
-  uint64_t page_bytes() const { return page_bytes_; }
-  void read_page(int32_t page, std::span<std::byte> out) { backend_.download(out, page_at(page)); }
-  void write_page(int32_t page, std::span<const std::byte> bytes) { backend_.upload(page_at(page), bytes); }
-  void release_pages_from(int32_t page) { pages_->release_from(page * page_bytes_); }
+  // The stage's share of a page, a window page or a slot of state.
+  uint64_t unit_bytes(MemoryKind kind) const { return pools_[kind].unit_bytes; }
+  void read(MemoryKind kind, int32_t unit, std::span<std::byte> out);
+  void write(MemoryKind kind, int32_t unit, std::span<const std::byte> bytes);
+  void release_from(MemoryKind kind, int32_t unit);
 
-  // On an accelerator, both are taken at their largest, once. Beyond the pages in use, and beyond the `scratch_bytes`
+  // On an accelerator, all are taken at their largest, once. Beyond the units in use, and beyond the `scratch_bytes`
   // of what is reserved, they are free for experts.
-  std::span<std::byte> page_memory() const { return {pages_->data(), page_memory_bytes_}; }
+  std::span<std::byte> memory(MemoryKind kind) const { return pools_[kind].memory; }
   std::span<std::byte> scratch_memory() const { return {activations_->data(), scratch_memory_bytes_}; }
 
   // One row, of those that the last call computed.
@@ -64,7 +65,6 @@ class Executor {
   void issue(const Step& step, Outputs outputs);
   void issue_head(const Rows& rows);
   Pass begin_pass(const Rows& residual) const;
-  std::byte* page_at(int32_t page) const { return pages_->data() + page * page_bytes_; }
   float* floats_at(uint64_t offset) const { return reinterpret_cast<float*>(activations_->data() + offset); }
 
   // Offsets in `activations_`, which starts with the residual stream, [tokens, width].
@@ -77,15 +77,21 @@ class Executor {
     uint64_t end = 0;        // where an accelerator's own scratch starts
   };
 
+  // Empty where the stage has no layer of that kind.
+  struct Pool {
+    uint64_t unit_bytes = 0;
+    std::unique_ptr<Buffer> buffer;
+    std::span<std::byte> memory;  // [units, unit_bytes]
+  };
+  Pool allocate_pool(uint64_t unit_bytes, int units, const Label& label);
+
   const Model& model_;
   Stage stage_;
   Backend& backend_;
   ExpertSupply* experts_;
-  uint64_t page_bytes_;
-  uint64_t page_memory_bytes_;
   uint64_t scratch_memory_bytes_;
   std::vector<Matrix> weights_;  // as Model::weights; those of other stages are empty
-  std::unique_ptr<Buffer> pages_;
+  PerKind<Pool> pools_;
   std::unique_ptr<Buffer> activations_;
   Layout layout_;
   StepSize reserved_;

@@ -3,11 +3,20 @@
 #include <algorithm>
 
 namespace sluice {
-int Model::layers() const { return static_cast<int>(std::ranges::count_if(blocks, &Block::mixes_tokens)); }
+namespace {
+
+auto begins_layer_in(const Model& model) {
+  return [first = model.blocks.data()](const Block& block) { return block.mixes_tokens() || &block == first; };
+}
+
+}  // namespace
+
+int Model::layers() const { return static_cast<int>(std::ranges::count_if(blocks, begins_layer_in(*this))); }
 
 Stage Model::layers_before(int layer) const {
+  const auto begins_layer = begins_layer_in(*this);
   const auto cut =
-      std::ranges::find_if(blocks, [&](const Block& block) { return block.mixes_tokens() && layer-- == 0; });
+      std::ranges::find_if(blocks, [&](const Block& block) { return begins_layer(block) && layer-- == 0; });
   return {.end_block = static_cast<int>(cut - blocks.begin()), .has_head = false};
 }
 

@@ -19,7 +19,7 @@ Demand large_model() {
   return {.program_bytes = 64 * mib,
           .weight_bytes = 1 * gib,
           .experts = {32 * mib, 16 * gib},
-          .page_bytes = 6 * mib,
+          .kept = {6 * mib},
           .model_context = 40'000,
           .scratch_bytes = scratch_bytes};
 }
@@ -38,8 +38,9 @@ TEST(Plan, FullContextLargestStepAndLeastCacheFitAnyAcceptedBudget) {
     if (plan.refusal.empty()) {
       ++accepted;
       ASSERT_LE(demand.program_bytes + demand.weight_bytes + plan.shared_bytes, budget.bytes);
-      ASSERT_LE(plan.pages * demand.page_bytes + scratch_bytes(plan.chunk, plan.context) + demand.experts.least_bytes,
-                plan.shared_bytes);
+      ASSERT_LE(
+          plan.pages * demand.kept.page_bytes + scratch_bytes(plan.chunk, plan.context) + demand.experts.least_bytes,
+          plan.shared_bytes);
       ASSERT_GE(plan.pages * page_tokens, plan.context * demand.sequences);
       ASSERT_GE(plan.context, budget.least_context);
       ASSERT_EQ(plan.chunk, budget.chunk.value_or(plan.chunk));
@@ -65,6 +66,13 @@ TEST(Plan, SuggestedContextIsAccepted) {
   EXPECT_EQ(make_plan(large_model(), {.bytes = 2 * gib, .context = 9856}).refusal, "");
 }
 
+TEST(Plan, EightBitsAreSuggestedOnlyWhereTheyWouldDo) {
+  Demand demand = large_model();
+  demand.kept_in_8_bits = {3 * mib};
+  EXPECT_THAT(make_plan(demand, {.bytes = 2 * gib, .context = 16'384}).refusal, HasSubstr("--attention-memory 8bit"));
+  EXPECT_THAT(make_plan(demand, {.bytes = 2 * gib, .context = 32'768}).refusal, Not(HasSubstr("8bit")));
+}
+
 TEST(Plan, ContextPastTheModelsIsRefused) {
   EXPECT_THAT(testing::error_message([] { make_plan(large_model(), {.bytes = 64 * gib, .context = 40'001}); }),
               HasSubstr("trained for 40000"));
@@ -78,7 +86,7 @@ TEST(Plan, SharedPoolHoldsAWholeContextAndNeverPassesTheBudget) {
     const Demand demand{.program_bytes = 40 * mib,
                         .weight_bytes = random() % 512 * mib,
                         .experts = {16 * mib, (16 + random() % 8192) * mib},
-                        .page_bytes = (1 + random() % 8192) * kib,
+                        .kept = {(1 + random() % 8192) * kib},
                         .model_context = 512 << random() % 8,
                         .sequences = 1 + static_cast<int>(random() % 16),
                         .pool = PagePool::shared,
@@ -86,12 +94,44 @@ TEST(Plan, SharedPoolHoldsAWholeContextAndNeverPassesTheBudget) {
     const Plan plan = make_plan(demand, {.bytes = (1024 + random() % 8192) * mib});
     ASSERT_EQ(plan.refusal, "");
     ASSERT_GE(plan.pages * page_tokens, plan.context);
-    ASSERT_LE(round_up(plan.pages * demand.page_bytes, huge_page_bytes) + scratch_bytes(plan.chunk, plan.context) +
+    ASSERT_LE(round_up(plan.pages * demand.kept.page_bytes, huge_page_bytes) + scratch_bytes(plan.chunk, plan.context) +
                   demand.experts.least_bytes,
               plan.shared_bytes);
     widened += plan.pages * page_tokens > plan.context ? 1 : 0;
   }
   EXPECT_GT(widened, 300);
+}
+
+TEST(Plan, StateWindowsAndSnapshotsFitAnyAcceptedBudgetBesideAllTheRest) {
+  std::mt19937 random(3);
+  int fewer_sequences = 0;
+  int with_snapshots = 0;
+  for (int round = 0; round < 2000; ++round) {
+    Demand demand = large_model();
+    demand.kept.page_bytes = random() % 3 * mib;
+    demand.kept.own = {random() % 150 * mib, random() % 12'000 * kib, 1 + static_cast<int>(random() % 2000)};
+    demand.snapshot_bytes = demand.kept.own.most_bytes(demand.model_context);
+    demand.sequences = 1 + static_cast<int>(random() % 16);
+    demand.pool = round % 2 == 0 ? PagePool::shared : PagePool::separate;
+    const Plan plan = make_plan(demand, {.bytes = 1 * gib + random() % 8192 * mib});
+    if (!plan.refusal.empty()) {
+      ASSERT_EQ(make_plan(demand, {.bytes = plan.minimum_bytes}).refusal, "");
+      continue;
+    }
+    const PerKind<int> units = plan.units(demand.kept.own);
+    ASSERT_LE(demand.program_bytes + demand.weight_bytes + plan.snapshots * demand.snapshot_bytes + plan.shared_bytes,
+              plan.budget_bytes);
+    ASSERT_LE(units.pages * demand.kept.page_bytes + units.window_pages * demand.kept.own.window_page_bytes +
+                  units.states * demand.kept.own.state_bytes + scratch_bytes(plan.chunk, plan.context) +
+                  demand.experts.least_bytes,
+              plan.shared_bytes);
+    ASSERT_GE(plan.context, smallest_context);
+    ASSERT_TRUE(demand.pool == PagePool::shared || plan.sequences == demand.sequences);
+    fewer_sequences += plan.sequences < demand.sequences ? 1 : 0;
+    with_snapshots += plan.snapshots >= 2 ? 1 : 0;
+  }
+  EXPECT_GT(fewer_sequences, 100);
+  EXPECT_GT(with_snapshots, 1000);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// A model with no weights, whose every token depends on all that its attention pages hold.
+// A model with no weights, whose every token depends on all that its pages hold, and its state and window if
+// it has those.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +21,15 @@ class ToyModel final : public Stepper {
   static constexpr uint64_t page_bytes = page_tokens * sizeof(uint32_t);
 
   // Those that use the device.
-  enum class Call { step, logits, read_page, write_page, take_profile };
+  enum class Call { step, logits, read_page, write_page, read_own, write_own, take_profile };
+
+  // What it keeps besides pages.
+  struct Own {
+    bool has_state = false;
+    int window_tokens = 0;
+    int snapshots = 0;
+    bool steps_are_dear = false;
+  };
 
   // What a recovery comes to.
   struct Comeback {
@@ -32,9 +41,15 @@ class ToyModel final : public Stepper {
   };
 
   ToyModel(int pages, int chunk, int sequences, int kept_pages = 0)
-      : capacity_{vocabulary, pages * page_tokens, chunk, sequences, page_bytes},
-        cache_(pages, kept_pages),
-        memory_(pages * page_tokens) {}
+      : ToyModel(pages, chunk, sequences, kept_pages, {}) {}
+
+  ToyModel(int pages, int chunk, int sequences, int kept_pages, const Own& own)
+      : capacity_{vocabulary, pages * page_tokens, chunk, sequences, page_bytes, 0, own.snapshots, own.steps_are_dear},
+        shape_{own.has_state ? sizeof(uint32_t) : 0, own.window_tokens > 0 ? page_bytes : 0, own.window_tokens},
+        cache_(pages, kept_pages, own_pools()),
+        memory_(pages * page_tokens),
+        window_(shape_.most_window_pages(sequences, chunk, capacity_.context) * page_tokens),
+        states_(sequences) {}
 
   // What a model with no cache and no batches would answer.
   static std::vector<int32_t> answer(std::vector<int32_t> tokens, int count) {
@@ -78,6 +93,20 @@ class ToyModel final : public Stepper {
     use(Call::write_page);
     std::memcpy(&memory_.at(page * page_tokens), bytes.data(), page_bytes);
   }
+  void read_own(const OwnMemory& own, std::span<std::byte> out) override {
+    use(Call::read_own);
+    for (const std::span<std::byte> unit : units_of(own)) {
+      std::ranges::copy(unit, out.begin());
+      out = out.subspan(unit.size());
+    }
+  }
+  void write_own(const OwnMemory& own, std::span<const std::byte> bytes) override {
+    use(Call::write_own);
+    for (const std::span<std::byte> unit : units_of(own)) {
+      std::ranges::copy(bytes.first(unit.size()), unit.begin());
+      bytes = bytes.subspan(unit.size());
+    }
+  }
   Profile take_profile() override {
     use(Call::take_profile);
     return {};
@@ -93,10 +122,13 @@ class ToyModel final : public Stepper {
       fail("there is no room for the toy");
     }
     const int pages = std::min(cache_.capacity(), comeback.pages);
-    cache_.reset(pages, cache_.kept_pages());
-    memory_.assign(pages * page_tokens, 0);
-    capacity_ = {vocabulary, pages * page_tokens, std::min(capacity_.chunk, comeback.chunk),
-                 std::min(capacity_.sequences, comeback.sequences), page_bytes};
+    capacity_.context = pages * page_tokens;
+    capacity_.chunk = std::min(capacity_.chunk, comeback.chunk);
+    capacity_.sequences = std::min(capacity_.sequences, comeback.sequences);
+    cache_.reset(pages, cache_.kept_pages(), own_pools());
+    for (std::vector<uint32_t>* memory : {&memory_, &window_, &states_}) {
+      std::ranges::fill(*memory, 0);
+    }
     layout_ += comeback.keeps_layout ? 0 : 1;
     is_lost_ = false;
     return comeback.keeps_layout;
@@ -125,13 +157,52 @@ class ToyModel final : public Stepper {
     return memory_.at(sequence.pages()[position / page_tokens] * page_tokens + position % page_tokens);
   }
 
+  OwnPools own_pools() const {
+    return {shape_, capacity_.sequences,
+            shape_.most_window_pages(capacity_.sequences, capacity_.chunk, capacity_.context)};
+  }
+
+  std::vector<std::span<std::byte>> units_of(const OwnMemory& own) {
+    std::vector units{std::as_writable_bytes(std::span(&states_.at(own.state()), 1)).first(shape_.state_bytes)};
+    for (const int32_t page : own.held_window_pages()) {
+      units.push_back(std::as_writable_bytes(std::span(&window_.at(page * page_tokens), page_tokens)));
+    }
+    return units;
+  }
+
+  // State and window repeat what the pages say, so this is 0 unless either is wrong. `sum` is that before `position`.
+  uint32_t update_own(const Sequence& sequence, int position, uint32_t sum) {
+    const auto window_at = [&](int at) -> uint32_t& {
+      return window_.at(sequence.own().window_pages()[at / page_tokens] * page_tokens + at % page_tokens);
+    };
+    uint32_t error = 0;
+    if (shape_.state_bytes > 0) {
+      uint32_t& state = states_.at(sequence.own().state());
+      error += position > 0 ? state - layout_ - sum : 0;
+      state = sum + error + slot(sequence, position);
+    }
+    for (int at = std::max(0, position + 1 - shape_.window_tokens); at <= position; ++at) {
+      window_at(at) = at == position ? slot(sequence, at) : window_at(at);
+      error += window_at(at) - slot(sequence, at);
+    }
+    return error;
+  }
+
+  [[noreturn]] void fail_under_way(std::span<const Work> batch) {
+    for (const Work& work : batch) {
+      states_.at(work.sequence->own().state()) += 12345;
+      work.sequence->abandon_step();
+    }
+    fail("the step was poisoned");
+  }
+
   void run(std::span<const Work> batch, FunctionRef<bool(const Work&, int index)> is_output) {
     int tokens = 0;
     for (const Work& work : batch) {
       work.sequence->make_room(static_cast<int>(work.tokens.size()));
       tokens += static_cast<int>(work.tokens.size());
       if (work.tokens.empty() || std::ranges::count(work.tokens, poison) > 0) {
-        fail("the step was poisoned");
+        fail_under_way(batch);
       }
     }
     if (tokens > capacity_.chunk || std::ssize(batch) > capacity_.sequences) {
@@ -143,13 +214,15 @@ class ToyModel final : public Stepper {
       const int first = work.sequence->size();
       uint32_t sum = 0;
       for (int position = 0; position < first + std::ssize(work.tokens); ++position) {
+        uint32_t error = 0;
         if (position >= first) {
           const uint32_t before = position > 0 ? slot(*work.sequence, position - 1) - layout_ : 0;
           slot(*work.sequence, position) = mix(before, work.tokens[position - first]) + layout_;
+          error = update_own(*work.sequence, position, sum);
         }
         sum += slot(*work.sequence, position) - layout_;
         if (position >= first && is_output(work, position - first)) {
-          outputs_.push_back(sum % vocabulary);
+          outputs_.push_back((sum + error) % vocabulary);
         }
       }
     }
@@ -161,8 +234,11 @@ class ToyModel final : public Stepper {
   }
 
   Capacity capacity_;
+  OwnShape shape_;
   SequenceCache cache_;
   std::vector<uint32_t> memory_;  // [pages, page_tokens]
+  std::vector<uint32_t> window_;  // likewise
+  std::vector<uint32_t> states_;  // [sequences]
   uint32_t layout_ = 0;           // added to all in `memory_`, so that a page in another layout gives wrong answers
   bool is_lost_ = false;
   std::vector<uint32_t> outputs_;

@@ -212,7 +212,9 @@ struct SequenceEntry {
   int32_t first_row;
   int32_t tokens;
   int32_t position;
-  int32_t first_page;  // in Sequences::pages
+  int32_t first_page;         // in Sequences::pages
+  int32_t first_window_page;  // likewise
+  int32_t state;
 };
 
 struct Sequences {
@@ -220,6 +222,7 @@ struct Sequences {
   const int32_t* pages = nullptr;
   int count = 0;
   int most_tokens = 0;
+  int longest = 0;  // position and tokens together; a recorded step must not depend on it
   // Whether one is so long that several blocks should share its attention. Below this, merging costs more than it
   // saves.
   bool has_long = false;

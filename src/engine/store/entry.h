@@ -1,4 +1,5 @@
-// The format of one stored page: its file's name, its header and its checksum. docs/prefix-cache.md lays it out.
+// The format of one stored page or snapshot: its file's name, its header and its checksum. docs/prefix-cache.md lays it
+// out.
 #pragma once
 
 #include <compare>
@@ -16,6 +17,8 @@
 namespace sluice::store {
 
 inline constexpr uint32_t format_version = 1;
+// Of what a snapshot holds, and how it is named. It goes into the name of their folder.
+inline constexpr int32_t snapshot_version = 1;
 // The header takes one block and the page is padded to whole ones, as O_DIRECT asks.
 inline constexpr uint64_t block_bytes = 4 * kib;
 

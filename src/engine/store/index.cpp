@@ -14,6 +14,11 @@ bool is_after(const EntryName& name, const PrefixKey& model, const PrefixKey& pa
 
 }  // namespace
 
+std::optional<int64_t> Index::used_ns(const EntryName& name) const {
+  const auto found = entries_.find(name);
+  return found != entries_.end() ? std::optional(found->second.used_ns) : std::nullopt;
+}
+
 bool Index::is_reachable(const EntryName& name) const {
   const auto found = by_key_.lower_bound({name.model, name.parent, {}});
   return name.parent == PrefixKey{} || (found != by_key_.end() && is_after(*found, name.model, name.parent));

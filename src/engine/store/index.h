@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <utility>
@@ -23,8 +24,10 @@ class Index {
   size_t size() const { return entries_.size(); }
   uint64_t stored_bytes() const { return stored_bytes_; }
   bool contains(const EntryName& name) const { return entries_.contains(name); }
+  std::optional<int64_t> used_ns(const EntryName& name) const;
   // Whether it starts a sequence, or the page before it is stored.
   bool is_reachable(const EntryName& name) const;
+  bool is_followed(const PrefixKey& model, const PrefixKey& key) const;
   // At most `count` of the entries after `parent`, the latest used first.
   std::vector<EntryName> latest_after(const PrefixKey& model, const PrefixKey& parent, size_t count) const;
   // The leaf used least recently. There must be an entry.
@@ -45,7 +48,6 @@ class Index {
     int64_t used_ns;
   };
 
-  bool is_followed(const PrefixKey& model, const PrefixKey& key) const;
   // Has `leaves_` agree with `entries_` about the page with that key.
   void review_leaf(const PrefixKey& model, const PrefixKey& key);
 

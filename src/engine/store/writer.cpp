@@ -75,15 +75,16 @@ void Writer::add(const EntryName& name, std::span<const EntryName> replaced,
   for (const EntryName& shorter : replaced) {
     evict(shorter);
   }
-  const int64_t used_ns = next_time_ns();
-  index_.add({name, entry_bytes_, used_ns});
-  trim();
-  // The end of a chain that fills the store by itself is its own victim.
-  if (index_.contains(name)) {
-    chores_.push_back({Chore::Kind::write, name, used_ns});
-    ++writes_begun_;
-  }
+  writes_begun_ += admit({Chore::Kind::write, name, next_time_ns(), buffer(writes_begun_), true}) ? 1 : 0;
   changed_.notify_all();
+}
+
+void Writer::add_in_place(const EntryName& name, std::span<std::byte> entry) {
+  const std::lock_guard lock(mutex_);
+  if (!index_.contains(name) && fits(1, 2 * entry.size())) {
+    admit({Chore::Kind::write, name, next_time_ns(), entry});
+    changed_.notify_all();
+  }
 }
 
 void Writer::use(std::span<const EntryName> chain) {
@@ -99,6 +100,14 @@ void Writer::use(std::span<const EntryName> chain) {
   }
   survey_is_due_ |= now_s() - surveyed_at_s_ > survey_interval_s;
   changed_.notify_all();
+}
+
+void Writer::demote(const EntryName& name) {
+  const std::lock_guard lock(mutex_);
+  if (index_.use(name, 0) && chores_.size() < most_waiting_stamps) {
+    chores_.push_back({Chore::Kind::stamp, name, 0});
+    changed_.notify_all();
+  }
 }
 
 void Writer::remove(const EntryName& name) {
@@ -122,6 +131,17 @@ int64_t Writer::next_time_ns() {
 
 bool Writer::fits(size_t entries, uint64_t bytes) const {
   return entries <= most_entries(limit_bytes_) && bytes <= allowed_bytes_;
+}
+
+bool Writer::admit(const Chore& write) {
+  index_.add({write.name, write.entry.size(), write.used_ns});
+  trim();
+  // The end of a chain that fills the store by itself is its own victim.
+  if (!index_.contains(write.name)) {
+    return false;
+  }
+  chores_.push_back(write);
+  return true;
 }
 
 void Writer::evict(const EntryName& name) {
@@ -160,8 +180,8 @@ void Writer::work() {
 int Writer::perform(const Chore& chore) {
   switch (chore.kind) {
     case Chore::Kind::write:
-      write_checksum(buffer(writes_ended_));
-      return folder_.write(chore.name, buffer(writes_ended_), chore.used_ns);
+      write_checksum(chore.entry);
+      return folder_.write(chore.name, chore.entry, chore.used_ns);
     case Chore::Kind::stamp:
       return folder_.stamp(chore.name, chore.used_ns);
     case Chore::Kind::remove:
@@ -177,9 +197,9 @@ void Writer::settle(const Chore& chore, int error) {
   if (chore.kind != Chore::Kind::write) {
     return;
   }
-  ++writes_ended_;
+  writes_ended_ += chore.is_in_ring ? 1 : 0;
   if (error == 0) {
-    unsurveyed_bytes_ += entry_bytes_;
+    unsurveyed_bytes_ += chore.entry.size();
     survey_is_due_ |= unsurveyed_bytes_ >= survey_interval_bytes(limit_bytes_);
     return;
   }
@@ -197,7 +217,7 @@ void Writer::survey() {
   const std::lock_guard lock(mutex_);
   std::vector<EntryName> unsettled;
   for (const Chore& chore : chores_) {
-    if (chore.kind != Chore::Kind::stamp) {
+    if (chore.kind != Chore::Kind::stamp || chore.used_ns == 0) {
       unsettled.push_back(chore.name);
     }
   }

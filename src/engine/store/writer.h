@@ -40,7 +40,12 @@ class Writer {
   bool wants(const EntryName& name) const;
   // Waits for a buffer, and has `fill` put in all but the checksum.
   void add(const EntryName& name, std::span<const EntryName> replaced, FunctionRef<void(std::span<std::byte>)> fill);
+  // The same from the caller's buffer, of any size, which must stay as it is until it has been written. It does nothing
+  // if the entry is stored, or would take most of the store.
+  void add_in_place(const EntryName& name, std::span<std::byte> entry);
   void use(std::span<const EntryName> chain);
+  // Dates it 1970, so that it is among the next to go.
+  void demote(const EntryName& name);
   void remove(const EntryName& name);
   // Returns once the index knows the folder as it is now.
   void catch_up();
@@ -50,11 +55,14 @@ class Writer {
     enum class Kind { write, stamp, remove } kind;
     EntryName name;
     int64_t used_ns = 0;
+    std::span<std::byte> entry;
+    bool is_in_ring = false;
   };
 
   // These need the lock held.
   int64_t next_time_ns();
   bool fits(size_t entries, uint64_t bytes) const;
+  bool admit(const Chore& write);
   void evict(const EntryName& name);
   void trim();
 
