@@ -31,28 +31,20 @@ std::optional<std::string> read_message(LineEditor& editor) {
 
 }  // namespace
 
-Json new_conversation(const std::optional<std::string>& system) {
-  Json conversation{{"messages", Json::array()}};
-  if (system) {
-    add_message(conversation, "system", *system);
-  }
-  return conversation;
+void add_message(Chat& conversation, std::string_view role, std::string_view content) {
+  conversation.messages.push_back({{"role", role}, {"content", content}});
 }
 
-void add_message(Json& conversation, std::string_view role, std::string_view content) {
-  conversation["messages"].push_back({{"role", role}, {"content", content}});
-}
-
-void chat(Engine& engine, const Tokenizer& tokenizer, const ChatTemplate& chat_template,
-          const std::optional<std::string>& system, TurnOptions options) {
+void chat(Engine& engine, const Tokenizer& tokenizer, const ChatCodec& codec, const Chat& opening,
+          TurnOptions options) {
   LineEditor editor;
   note("{} on {}; context of {} tokens.", engine.model().architecture, engine.device(), engine.plan().context);
   explain_keys();
-  Json conversation = new_conversation(system);
+  Chat conversation = opening;
   Scheduler scheduler(engine, {.describe_device = [&] { return engine.device(); }});
   for (std::optional<std::string> message; (message = read_message(editor)) && message != "/exit";) {
     if (message == "/clear") {
-      conversation = new_conversation(system);
+      conversation = opening;
     } else if (message == "/help") {
       explain_keys();
     }
@@ -60,17 +52,19 @@ void chat(Engine& engine, const Tokenizer& tokenizer, const ChatTemplate& chat_t
       continue;
     }
     try {
-      Json extended = conversation;
+      Chat extended = conversation;
       add_message(extended, "user", *message);
       const InterruptWatch watch;
       TurnEvents events = streaming_events();
       events.is_cancelled = InterruptWatch::interrupted;
-      const std::vector<Token> prompt = chat_template.encode(extended, tokenizer);
-      check_length(engine.model(), engine.plan().context, prompt.size(), 1);
-      const Turn turn = take_turn(scheduler, tokenizer, prompt, options, events);
+      const PreparedChat prepared = codec.prepare(extended);
+      options.shape = prepared.shape;
+      check_length(engine.model(), engine.plan().context, prepared.prompt.size(), 1);
+      const Turn turn = take_turn(scheduler, tokenizer, prepared.prompt, options, events);
       print_turn_end(turn, engine.plan());
       if (!turn.tokens.empty()) {
         add_message(extended, "assistant", turn.text);
+        extended.messages.back()["reasoning_content"] = turn.reasoning;
         conversation = std::move(extended);
       }
       ++options.sampling.seed;

@@ -24,6 +24,7 @@ struct RunFlags {
   LoadFlags load;
   std::optional<std::string> prompt;
   std::optional<std::string> system;
+  std::optional<std::string> reasoning_effort;
   bool raw = false;
   std::optional<int> max_tokens;
   SamplingWishes sampling;
@@ -59,7 +60,20 @@ ChatTemplate find_template(const Checkpoint& checkpoint, const Tokenizer& tokeni
   return *found;
 }
 
-std::vector<Token> encode_prompt(const RunFlags& flags, const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
+// A conversation before its first question.
+Chat opening_of(const RunFlags& flags) {
+  Chat opening;
+  if (flags.system) {
+    add_message(opening, "system", *flags.system);
+  }
+  if (flags.reasoning_effort) {
+    opening.reasons = *flags.reasoning_effort != "none";
+    opening.reasoning_effort = *flags.reasoning_effort;
+  }
+  return opening;
+}
+
+PreparedChat prepare_prompt(const RunFlags& flags, const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
   const std::string text = flags.prompt.value_or("-") == "-" ? read_text("-", flags.load.options) : *flags.prompt;
   if (text.empty()) {
     fail<UsageError>("the prompt is empty. Give one after MODEL, or on standard input.");
@@ -71,20 +85,22 @@ std::vector<Token> encode_prompt(const RunFlags& flags, const Checkpoint& checkp
   if (flags.raw) {
     std::vector<Token> tokens = tokenizer.encode(text, ControlTokens::read);
     tokenizer.add_start_token(tokens);
-    return tokens;
+    return {tokens};
   }
-  Json conversation = new_conversation(flags.system);
+  Chat conversation = opening_of(flags);
   add_message(conversation, "user", text);
-  std::vector<Token> tokens = find_template(checkpoint, tokenizer).encode(conversation, tokenizer);
-  if (tokens.empty()) {
+  PreparedChat prepared = ChatCodec(find_template(checkpoint, tokenizer), tokenizer).prepare(conversation);
+  if (prepared.prompt.empty()) {
     fail("the chat template of {} gives an empty prompt. Restore it, or add --raw.", checkpoint.path().string());
   }
-  return tokens;
+  return prepared;
 }
 
 void answer(const RunFlags& flags, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer,
-            const TurnOptions& options) {
-  const std::vector<Token> prompt = encode_prompt(flags, checkpoint, tokenizer);
+            TurnOptions options) {
+  const PreparedChat prepared = prepare_prompt(flags, checkpoint, tokenizer);
+  const std::vector<Token>& prompt = prepared.prompt;
+  options.shape = prepared.shape;
   const int answer_tokens = std::min(flags.max_tokens.value_or(least_answer_tokens), least_answer_tokens);
   Engine engine(checkpoint, model, place_for_text(model, flags.load.options, prompt.size(), answer_tokens));
   Scheduler scheduler(engine);
@@ -94,6 +110,7 @@ void answer(const RunFlags& flags, const Checkpoint& checkpoint, const Model& mo
     return print_turn_end(turn, engine.plan());
   }
   print_json({{"text", turn.text},
+              {"reasoning", turn.reasoning},
               {"tokens", turn.tokens},
               {"logprobs", turn.logprobs},
               {"finish_reason", turn.finish_reason == FinishReason::stop ? "stop" : "length"},
@@ -105,8 +122,9 @@ void run(const RunFlags& flags) {
   if (chats && (flags.raw || flags.load.json)) {
     fail<UsageError>("--raw and --json need a prompt. Give one after MODEL, or - to read standard input.");
   }
-  if (flags.raw && flags.system) {
-    fail<UsageError>("--system needs the chat template, which --raw skips. Leave out one of them.");
+  if (flags.raw && (flags.system || flags.reasoning_effort)) {
+    fail<UsageError>("{} needs the chat template, which --raw skips. Leave out one of them.",
+                     flags.system ? "--system" : "--reasoning-effort");
   }
   const Checkpoint checkpoint(resolve_model(flags.load.model));
   const Model model = describe_model(checkpoint, flags.load);
@@ -120,11 +138,11 @@ void run(const RunFlags& flags) {
   if (!chats) {
     return answer(flags, checkpoint, model, tokenizer, options);
   }
-  const ChatTemplate chat_template = find_template(checkpoint, tokenizer);
+  const ChatCodec codec(find_template(checkpoint, tokenizer), tokenizer);
   LoadOptions loading = flags.load.options;
   loading.keeps_snapshots = true;
   Engine engine(checkpoint, model, choose_placement(model, loading));
-  chat(engine, tokenizer, chat_template, flags.system, options);
+  chat(engine, tokenizer, codec, opening_of(flags), options);
 }
 
 }  // namespace
@@ -137,6 +155,10 @@ void add_run_command(Command& program) {
   command.flag("--raw", flags.raw, "Continue PROMPT as it is, with no chat template; control tokens in it are read");
   command.group("Sampling (defaults come from the model's own files)");
   command.option("--system", flags.system, "The system message");
+  const std::vector<std::string> efforts = {"none", "low", "medium", "high", "max"};
+  command.choice(
+      "--reasoning-effort", efforts, [&flags, efforts](int index) { flags.reasoning_effort = efforts[index]; },
+      "How hard a model that reasons does so; none turns that off");
   command.option("--max-tokens", flags.max_tokens, 1, INT32_MAX, "The longest answer (default: to the context's end)");
   command.option("--temperature", flags.sampling.temperature, 0, 100, "0 always takes the likeliest token");
   command.option("--top-k", flags.sampling.top_k, 0, INT32_MAX, "Draw from this many likeliest tokens; 0 for all");

@@ -38,6 +38,7 @@ struct AnswerLine {
     }
   }
   bool started = false;
+  bool is_reasoning = false;
 };
 
 void write_out(std::string_view text) {
@@ -62,13 +63,26 @@ TurnEvents streaming_events() {
     if (!std::exchange(line->started, true)) {
       erase_progress();
     }
+    if (std::exchange(line->is_reasoning, false)) {
+      std::fputs("\n\n", stderr);
+    }
     write_out(isatty(STDOUT_FILENO) != 0 ? without_controls(text) : text);
   };
-  return {on_prefill, on_text};
+  const auto on_reasoning = [line](std::string_view text) {
+    if (!std::exchange(line->started, true)) {
+      erase_progress();
+    }
+    line->is_reasoning = true;
+    const std::string shown = without_controls(text);
+    std::fputs((isatty(STDERR_FILENO) != 0 ? "\033[2m" + shown + "\033[0m" : shown).c_str(), stderr);
+  };
+  return {.on_prefill = on_prefill, .on_text = on_text, .on_reasoning = on_reasoning};
 }
 
 void print_turn_end(const Turn& turn, const Plan& plan) {
-  if (turn.text.empty()) {
+  if (turn.text.empty() && !turn.reasoning.empty()) {
+    std::fputs("\n", stderr);
+  } else if (turn.text.empty()) {
     erase_progress();
   }
   if (!turn.text.ends_with('\n')) {

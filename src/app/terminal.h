@@ -12,7 +12,7 @@ namespace sluice {
 void print_line(std::string_view line);
 void print_json(const Json& value);
 
-// Streams the answer to standard output, and a long prefill's progress to a terminal.
+// Streams the answer to standard output, its reasoning to standard error, and a long prefill's progress to a terminal.
 TurnEvents streaming_events();
 // Ends the answer's line, and says where the time went.
 void print_turn_end(const Turn& turn, const Plan& plan);

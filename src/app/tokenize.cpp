@@ -36,7 +36,7 @@ void add_tokenize_command(Command& program) {
   Command command = program.subcommand("tokenize", "Print the token ids of a text, with none added");
   auto& options = command.state<TokenizeOptions>();
   command.argument("MODEL", options.model,
-                   "A GGUF file, a Hugging Face folder, org/repo, a tokenizer.json, a tokenizer.model or a vocab.txt");
+                   "A GGUF file, a Hugging Face folder, org/repo, or a tokenizer's file such as tokenizer.json");
   command.argument("FILE", options.file, "The text, or - for standard input");
   command.flag("--special", options.special, "Read spellings such as <|im_end|> as control tokens, not as text");
   command.flag("--json", options.json, "Print a JSON list");

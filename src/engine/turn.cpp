@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "text/answer_reader.h"
 
 namespace sluice {
 namespace {
@@ -13,7 +12,7 @@ class Recorder final : public JobListener {
   Recorder(const Tokenizer& tokenizer, const TurnOptions& options, const TurnEvents& events, int prompt_tokens)
       : events_(events),
         prompt_tokens_(prompt_tokens),
-        reader_(tokenizer, {.stop_strings = options.stop_strings, .starts_text = options.starts_text}) {}
+        reader_(tokenizer, {options.shape, options.stop_strings, options.starts_text}) {}
 
   bool is_cancelled() const override { return events_.is_cancelled && events_.is_cancelled(); }
 
@@ -49,9 +48,10 @@ class Recorder final : public JobListener {
  private:
   void send_pieces() {
     for (const AnswerPiece& piece : std::exchange(pieces_, {})) {
-      turn_.text += piece.text;
-      if (events_.on_text) {
-        events_.on_text(piece.text);
+      const bool is_reasoning = piece.kind == AnswerPiece::Kind::reasoning;
+      (is_reasoning ? turn_.reasoning : turn_.text) += piece.text;
+      if (const auto& send = is_reasoning ? events_.on_reasoning : events_.on_text) {
+        send(piece.text);
       }
     }
   }

@@ -8,7 +8,7 @@
 
 #include "engine/scheduler.h"
 #include "model/model.h"
-#include "text/tokenizer.h"
+#include "text/answer_reader.h"
 
 namespace sluice {
 
@@ -16,7 +16,8 @@ struct TurnOptions {
   SamplingOptions sampling;
   std::optional<int> max_tokens;  // clamped to the room left
   std::vector<std::string> stop_strings;
-  bool starts_text = false;  // the answer stands alone, and does not continue its prompt
+  bool starts_text = false;                  // the answer stands alone, and does not continue its prompt
+  std::shared_ptr<const AnswerShape> shape;  // by which reasoning is told apart; with none, all is text
 };
 
 // Each may be left empty.
@@ -24,10 +25,12 @@ struct TurnEvents {
   std::function<void(int done, int total)> on_prefill;
   std::function<void(std::string_view text)> on_text;  // valid UTF-8
   std::function<bool()> is_cancelled;                  // asked between steps
+  std::function<void(std::string_view text)> on_reasoning;
 };
 
 struct Turn {
   std::string text;
+  std::string reasoning;
   std::vector<Token> tokens;  // a stop token among them
   std::vector<float> logprobs;
   FinishReason finish_reason = FinishReason::length;

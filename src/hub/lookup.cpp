@@ -15,8 +15,7 @@ std::optional<Variant> select_from_snapshot(const Request& request, const Listin
     return match_variant(find_variants(files), request.name.tag) != nullptr ? variant : std::nullopt;
   }
   const auto is_held = [&files](const char* name) { return find_file(files, name) != nullptr; };
-  const bool has_tokenizer = is_held("tokenizer_config.json") &&
-                             (is_held("tokenizer.json") || is_held("tokenizer.model") || is_held("vocab.txt"));
+  const bool has_tokenizer = is_held("tokenizer_config.json") && find_tokenizer(files) != nullptr;
   return is_held("config.json") && has_tokenizer ? variant : std::nullopt;
 }
 

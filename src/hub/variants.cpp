@@ -114,13 +114,23 @@ const Variant* only_match(const std::vector<Variant>& variants, const Predicate&
 
 }  // namespace
 
+const RepositoryFile* find_tokenizer(const Listing& files) {
+  for (const char* name : {"tokenizer.json", "vocab.txt", "tokenizer.model", "tiktoken.model"}) {
+    if (const RepositoryFile* file = find_file(files, name)) {
+      return file;
+    }
+  }
+  return nullptr;
+}
+
 Listing files_without_weights(const Listing& files) {
   Listing found;
-  const auto has = [&files](const char* name) { return find_file(files, name) != nullptr; };
-  const char* tokenizer = has("tokenizer.json") ? "tokenizer.json" : has("vocab.txt") ? "vocab.txt" : "tokenizer.model";
-  for (const char* name : {"config.json", "generation_config.json", tokenizer, "tokenizer_config.json",
-                           "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
-                           "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja"}) {
+  if (const RepositoryFile* tokenizer = find_tokenizer(files)) {
+    found.push_back(*tokenizer);
+  }
+  for (const char* name : {"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
+                           "chat_template.jinja", "chat_template.json", "additional_chat_templates/default.jinja",
+                           "additional_chat_templates/tool_use.jinja"}) {
     if (const RepositoryFile* file = find_file(files, name)) {
       found.push_back(*file);
     }

@@ -24,6 +24,9 @@ struct Variant {
 inline constexpr std::string_view default_tag = "Q4_K_M";
 inline constexpr std::string_view shard_index_name = "model.safetensors.index.json";
 
+// The one file among these that the tokenizer would be read from, or null.
+const RepositoryFile* find_tokenizer(const Listing& files);
+
 // The configuration and tokenizer files among these, and those that say how an encoder pools.
 Listing files_without_weights(const Listing& files);
 

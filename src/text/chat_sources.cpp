@@ -7,6 +7,11 @@
 #include "text/jinja/budget.h"
 
 namespace sluice {
+namespace embedded {
+extern const std::string_view deepseek_v32_template;
+extern const std::string_view deepseek_v4_template;
+}  // namespace embedded
+
 namespace {
 
 constexpr uint64_t config_limit_bytes = uint64_t{64} << 20;
@@ -62,12 +67,7 @@ TemplateSources from_json_file(const std::filesystem::path& path) {
   return sources;
 }
 
-}  // namespace
-
-TemplateSources find_template_sources(const Checkpoint& checkpoint) {
-  if (checkpoint.container() == Container::gguf) {
-    return from_gguf(checkpoint);
-  }
+TemplateSources from_folder(const Checkpoint& checkpoint) {
   // As in transformers, files of their own hide what the JSON files hold.
   TemplateSources sources = from_jinja_files(checkpoint.path());
   for (const char* name : {"tokenizer_config.json", "chat_template.json"}) {
@@ -76,6 +76,25 @@ TemplateSources find_template_sources(const Checkpoint& checkpoint) {
     }
   }
   return sources;
+}
+
+// These families are published with a Python program in a template's place.
+std::optional<TemplateSource> built_in_template(const Checkpoint& checkpoint) {
+  const std::string_view family = checkpoint.config().text("model_type").value_or("");
+  const std::string_view text = family == "deepseek_v32"  ? embedded::deepseek_v32_template
+                                : family == "deepseek_v4" ? embedded::deepseek_v4_template
+                                                          : "";
+  return text.empty()
+             ? std::nullopt
+             : std::optional(TemplateSource{std::string(text), fmt::format("the built-in {} template", family)});
+}
+
+}  // namespace
+
+TemplateSources find_template_sources(const Checkpoint& checkpoint) {
+  const TemplateSources own =
+      checkpoint.container() == Container::gguf ? from_gguf(checkpoint) : from_folder(checkpoint);
+  return own.usual || own.tool_use ? own : TemplateSources{built_in_template(checkpoint)};
 }
 
 TemplateSource read_template_file(const std::filesystem::path& path) {

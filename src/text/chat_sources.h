@@ -1,4 +1,4 @@
-// Finds the text of a model's chat templates, wherever its files keep them.
+// Finds the text of a model's chat templates, wherever its files keep them, or among those built in.
 #pragma once
 
 #include <filesystem>

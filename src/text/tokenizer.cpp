@@ -11,13 +11,15 @@ namespace {
 
 std::vector<Token> all_stop_tokens(const TokenizerDefinition& definition, const Vocabulary& vocabulary) {
   std::vector<Token> tokens = definition.stop_tokens;
-  // In gpt-oss's format, <|end|> only closes the reasoning, and <|return|> ends the answer.
-  const bool end_is_inner = vocabulary.find("<|return|>").has_value();
   for (const std::string_view spelling : turn_ends) {
     const std::optional<Token> token = vocabulary.find(spelling);
-    if (token && vocabulary.kind(*token) != TokenKind::ordinary && !(end_is_inner && spelling == "<|end|>")) {
+    if (token && vocabulary.kind(*token) != TokenKind::ordinary) {
       tokens.push_back(*token);
     }
+  }
+  // In gpt-oss's format <|end|> only closes a channel, whatever a file declares, and <|return|> ends the answer.
+  if (const std::optional<Token> end = vocabulary.find("<|end|>"); end && vocabulary.find("<|return|>")) {
+    std::erase(tokens, *end);
   }
   std::ranges::sort(tokens);
   tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());

@@ -35,7 +35,7 @@ class Tokenizer {
  public:
   explicit Tokenizer(const TokenizerDefinition& definition);
   explicit Tokenizer(const Checkpoint& checkpoint);
-  // `path` is anything that Checkpoint opens, a tokenizer.json, a tokenizer.model, or a folder with one of those.
+  // `path` is anything that Checkpoint opens, a tokenizer's own file such as tokenizer.json, or a folder with one.
   static Tokenizer open(const std::filesystem::path& path);
   Tokenizer(Tokenizer&&) noexcept;
   Tokenizer& operator=(Tokenizer&&) noexcept;

@@ -39,6 +39,9 @@ constexpr std::pair<std::string_view, std::string_view> two_calls[] = {
      "<tool_call>{\"name\":\"write\",\"arguments\":{}}</tool_call>"},
     {"granite", R"(<|tool_call|>[{"name": "write", "arguments": {"text": "é"}}, {"name": "write"}])"},
     {"llama", R"(<|python_tag|>{"name": "write", "parameters": {"text": "é"}}; {"name": "write", "parameters": {}})"},
+    {"llama-4", R"(<|python_end|>{"name": "write", "parameters": {"text": "é"}}{"name": "write"}<|python_end|>)"},
+    {"gemma-4", R"(<|tool_call>call:write{text:<|"|>é<|"|>}<tool_call|><|tool_call>call:write{}<tool_call|>)"},
+    {"lfm2", R"(<|tool_call_start|>[write(text="é"), write()]<|tool_call_end|>)"},
     {"mistral-list", R"([TOOL_CALLS] [{"name": "write", "arguments": {"text": "é"}, "id": "a"}, {"name": "write"}])"},
     {"mistral", R"([TOOL_CALLS]write[ARGS]{"text": "é"}[TOOL_CALLS]write[ARGS]{})"},
     {"mistral-ids", R"([TOOL_CALLS]write[CALL_ID]abc123def[ARGS]{"text": "é"}[TOOL_CALLS]write[ARGS]{})"},
@@ -102,6 +105,10 @@ TEST(AnswerReader, WhatOnlyLooksLikeACallLosesNoText) {
            {"glm", "<tool_call> is a tag"},
            {"qwen-xml", "<function=f(x)>"},
            {"mistral", "[TOOL_CALLS]write it down"},
+           {"lfm2", "[1, 2]"},
+           {"lfm2", "[read(it)] and write()"},
+           {"llama-4", "[write it](here)"},
+           {"gemma-4", "<|tool_call>call: me"},
            {"granite", "[1, 2]"},
            {"granite", R"([{"name": "Ada", "age": 36}])"},
            {"llama", R"( {"age": 36, "name": "write"})"},
@@ -115,6 +122,7 @@ TEST(AnswerReader, ACallNeedsNoMarkerWhereModelsLeaveItOut) {
   EXPECT_EQ(read("granite", R"(<tool_call>[{"type": "function", "function": {"name": "write"}}])"), call("{}"));
   EXPECT_EQ(read("llama", R"({"type": "function", "name": "write", "parameters": {"a": 1}})"), call(R"({"a": 1})"));
   EXPECT_EQ(read("qwen-xml", "<function=write>\n</function>"), call("{}"));
+  EXPECT_EQ(read("llama-4", "[write(count=1), write()]"), call(R"({"count": 1})") + call("{}"));
   EXPECT_EQ(read(shape_of("harmony", "harmony"), " to=functions.write<|channel|>commentary json<|message|>{}"),
             call("{}"));
 }
@@ -141,6 +149,51 @@ TEST(AnswerReader, ParametersAreTypedByTheSchemaAndKeepTheirWhiteSpace) {
   EXPECT_EQ(with("note", "None"), call(R"({"note": null})"));
   EXPECT_EQ(with("note", "12"), call(R"({"note": "12"})"));
   EXPECT_EQ(with("unknown", "[1]"), call(R"({"unknown": [1]})"));
+}
+
+TEST(AnswerReader, PythonsLiteralsBecomeJson) {
+  const auto with = [](const std::string& arguments) {
+    return read("lfm2", "<|tool_call_start|>[write(" + arguments + ")]<|tool_call_end|>");
+  };
+  EXPECT_EQ(with(R"(a = [True, None, (-1.5, 'x',)], b={'k:': {}})"),
+            call(R"({"a": [true, null, [-1.5, "x"]], "b": {"k:": {}}})"));
+  EXPECT_EQ(with(R"(text='\'"\n\x41\U0001F642\d\users')"), call(R"({"text": "'\"\n\u0041\ud83d\ude42\\d\\users"})"));
+  EXPECT_EQ(with("text='''a', \n'''"), call(R"({"text": "a', \n"})"));
+  EXPECT_EQ(with("text='it's', note=''"), call(R"({"text": "it's", "note": ""})"));
+  EXPECT_EQ(with("text=12, count=12, note=None"), call(R"({"text": "12", "count": 12, "note": null})"));
+  EXPECT_EQ(read("lfm2", "<|tool_call_start|>[write(a=[1<|tool_call_end|>So write(it)."),
+            call(R"({"a": [1]})") + "«content»So write(it).");
+}
+
+TEST(AnswerReader, GemmasLiteralsBecomeJson) {
+  EXPECT_EQ(read(shape_of("gemma-4", "gemma-4"),
+                 "<|channel>thought\nHm.\n<channel|><|tool_call>call:write{a b:[{c:true},None,1],"
+                 R"(text:<|"|> "\n}<tool_call|><|"|>}<tool_call|>)"),
+            "«reasoning»Hm." + call(R"({"a b": [{"c": true}, null, 1], "text": " \"\\n}<tool_call|>"})"));
+}
+
+TEST(AnswerReader, AnyLiteralsGiveValidJson) {
+  testing::check([] {
+    const std::string rest = testing::any_mix_of(
+        {"a", "1", " ", "=", ":", ",", "(", ")", "[", "]", "{", "}", "'", "\"", "\\", "\\u", "\n", "<|\"|>"});
+    for (const auto& [format, start] :
+         {std::pair("lfm2", "<|tool_call_start|>[write("), std::pair("gemma-4", "<|tool_call>call:write{")}) {
+      const std::vector<AnswerPiece> pieces = parse_in_steps(shape_of(format), start + rest, 1, 1);
+      std::string json;
+      for (size_t i = 1; i < pieces.size() && pieces[i].kind == AnswerPiece::Kind::call_arguments; ++i) {
+        json += pieces[i].text;
+      }
+      RC_ASSERT(typed_json(json, json_type::object).starts_with('{'));  // and not a string, as what fails to parse is
+      RC_ASSERT(describe(pieces) == describe(parse_in_steps(shape_of(format), start + rest, 1, rest.size() + 1)));
+    }
+  });
+}
+
+TEST(AnswerReader, KimisCallsEndItsReasoning) {
+  EXPECT_EQ(read("kimi",
+                 "<think>Hm.<|tool_calls_section_begin|><|tool_call_begin|>functions.write:0"
+                 "<|tool_call_argument_begin|>{}"),
+            "«reasoning»Hm." + call("{}"));
 }
 
 TEST(AnswerReader, HarmonysChannelsAreToldApart) {

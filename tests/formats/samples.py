@@ -69,6 +69,8 @@ FORMATS = {
         '<minimax:tool_call>\n<invoke name="write">\n<parameter name="text"> 12\n</parameter>\n'
         '<parameter name="count">3</parameter>\n</invoke>\n</minimax:tool_call>',
     ),
+    "gemma-4": ("<|tool_call>call:", '<|tool_call>call:write{count:3,text:<|"|> 12\n<|"|>}<tool_call|>'),
+    "lfm2": ("List of tools: <|im_start|>", '<|tool_call_start|>[write(text=" 12\\n", count=3)]<|tool_call_end|>'),
     "glm": ("<tool_call> <arg_key>", f"<tool_call>write\n{GLM}</tool_call>"),
     "glm-4.7": ("<tool_call> </arg_key><arg_value>", "<tool_call>write" + GLM.replace(">\n", ">") + "</tool_call>"),
     "qwen-xml": (
@@ -81,5 +83,6 @@ FORMATS = {
     "mistral-list": ("[TOOL_CALLS]", f"[TOOL_CALLS][{ENVELOPE}]"),
     "granite": ("<|tool_call|> <|start_of_role|>", f"<|tool_call|>[{ENVELOPE}]"),
     "llama": ('<|start_header_id|>ipython "parameters": dictionary', ENVELOPE.replace("arguments", "parameters")),
+    "llama-4": ('<|header_start|>ipython "parameters": dictionary', ENVELOPE.replace("arguments", "parameters")),
     "hermes": ("<tool_call> </tool_call>", f"<tool_call>\n{ENVELOPE}\n</tool_call>"),
 }

@@ -10,6 +10,7 @@ from formats.samples import CALL, FORMATS, QUESTION, WRITE, call, calls_of, reco
 PLAIN = template_with("")
 # Walks favour these, and so come to an end.
 CLOSERS = ['"', "}", "]", ",", "</parameter>", "</arg_value>", "</｜DSML｜parameter>", "<|end|><|start|>assistant"]
+CLOSERS += ["'", ")", '<|"|>']
 STRING = {"type": "string"}
 CAT = record(kind={"const": "cat"}, lives={"type": "integer", "minimum": 1, "maximum": 9})
 DOG = record(kind={"enum": ["dog", "pup"]}, name=STRING)
@@ -187,6 +188,34 @@ def test_required_calls_keep_to_their_tools(codec, name):
             validate(arguments, schemas[tool_name])
             seen.add(tool_name)
     assert seen == schemas.keys()
+
+
+@pytest.mark.parametrize("name", ["gemma-4", "lfm2"])
+def test_literals_keep_to_nested_schemas(codec, name):
+    kinds = ["anything", "any object", "scalars", "optional", "lengths", "patterns", "ranges", "arrays", "allOf"]
+    parameters = record(**{kind.replace(" ", "_"): SCHEMAS[kind] for kind in kinds}) | {"required": []}
+    chat = {"tools": [tool("pick", parameters, strict=True)], "tool_choice": "pick"}
+    for walk in ended_walks(codec, template_with(FORMATS[name][0]), chat, 20):
+        ((_, arguments),) = calls_of(walk)
+        validate(arguments, parameters)
+
+
+def test_keywords_may_be_left_out_and_spelt_as_python_does(codec):
+    parameters = record(a={"type": "boolean"}, b={"enum": ["x", None]}, c=STRING, d=STRING) | {"required": ["c"]}
+    chat = {"tools": [tool("f", parameters, strict=True)], "tool_choice": "required"}
+    good = ["c='it\\'s'", 'a=True, b=None, c=""', "b='x', c='', d=''", "a=false, c=''"]
+    bad = ["", "a=True", "a=1, c=''", "c='', a=True", "c=''d=''", ", c=''"]
+    texts = [f"<|tool_call_start|>[f({arguments})]<|tool_call_end|>" for arguments in good + bad]
+    assert allowed(codec, template_with(FORMATS["lfm2"][0]), chat, *texts) == [True] * len(good) + [False] * len(bad)
+
+
+@pytest.mark.parametrize("required", [0, 128])
+def test_keywords_reach_the_limit_of_properties(codec, required):
+    names = [f"p{i}" for i in range(128)]
+    parameters = record(**dict.fromkeys(names, STRING)) | {"required": names[:required]}
+    chat = {"tools": [tool("f", parameters, strict=True)], "tool_choice": "required"}
+    texts = ["<|tool_call_start|>[f(p127='')]<|tool_call_end|>"]
+    assert allowed(codec, template_with(FORMATS["lfm2"][0]), chat, *texts) == [required == 0]
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -6,13 +6,27 @@ import re
 
 import pytest
 
-from formats.samples import ARGUMENTS, COUNT, QUESTION, TEXT, WRITE, call, calls_of, record, says, template_with, tool
+from formats.samples import (
+    ARGUMENTS,
+    CALL,
+    COUNT,
+    QUESTION,
+    TEXT,
+    WRITE,
+    call,
+    calls_of,
+    record,
+    says,
+    template_with,
+    tool,
+)
 
 FORMAT_OF = {
     "Bielik-11B-v3.0-Instruct": "hermes",
     "GLM-4.6": "glm",
     "GLM-4.7-Flash": "glm-4.7",
     "Kimi-K2-Instruct": "kimi",
+    "LFM2-8B-A1B": "lfm2",
     "MiMo-VL": "hermes",
     "Mistral-Small-3.2-24B-Instruct-2506": "mistral-ids",
     "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "qwen-xml",
@@ -26,6 +40,7 @@ FORMAT_OF = {
     "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B": "deepseek-v3",
     "deepseek-ai-DeepSeek-V3.1": "deepseek-v3.1",
     "deepseek-ai-DeepSeek-V4": "deepseek-v4",
+    "google-gemma-4-31B-it": "gemma-4",
     "ibm-granite-granite-3.3-2B-Instruct": "granite",
     "llama-cpp-deepseek-r1": "deepseek-v3",
     "meta-llama-Llama-3.1-8B-Instruct": "llama",
@@ -39,13 +54,14 @@ FORMAT_OF = {
 # transformers cannot render their calls, or they write none.
 WITHOUT_CALLS = {
     "Kimi-K2-Instruct",
+    "LFM2-8B-A1B",
     "deepseek-ai-DeepSeek-R1-Distill-Llama-8B",
     "ibm-granite-granite-3.3-2B-Instruct",
     "llama-cpp-deepseek-r1",
 }
 TALK = [QUESTION, says("assistant", "This."), says("user", "And then?")]
 TOKENS = {"bos_token": "", "eos_token": "<stop>"}
-TURN_END = re.compile(r"<\|im_end\|>|<\|eot_id\|>|<\|call\|>|<\|return\|>|<｜end▁of▁sentence｜>|<stop>|<sep>")
+TURN_END = re.compile(r"<\|(?:im_end|eot_id|eot|call|return)\|>|<｜end▁of▁sentence｜>|<\|tool_response>|<stop>|<sep>")
 # Firefunction's template fails without these, in transformers too.
 VARIABLES = {"functions": "[]", "datetime": "now"}
 
@@ -59,7 +75,7 @@ def answer_in(reference, source, message, tools, **variables):
     request = {"tools": tools, "chat_template_kwargs": TOKENS | variables}
     prompt = reference(source, {"messages": [QUESTION], **request})
     whole = reference(source, {"messages": [QUESTION, message], "add_generation_prompt": False, **request})
-    shared = os.path.commonprefix([prompt, whole]).removesuffix("<")
+    shared = os.path.commonprefix([prompt, whole]).removesuffix("<").removesuffix("<|")
     return TURN_END.split(whole[len(shared) :])[0]
 
 
@@ -157,6 +173,7 @@ def test_every_template_shows_all_of_an_awkward_history_in_order(codec, template
         "meta-llama-Llama-3.1-8B-Instruct",
         "moonshotai-Kimi-K2",
         "Kimi-K2-Instruct",
+        "LFM2-8B-A1B",
         "ibm-granite-granite-3.3-2B-Instruct",
         "microsoft-Phi-3.5-mini-instruct",
         "google-gemma-2-2b-it",
@@ -196,6 +213,10 @@ def test_only_a_written_calls_own_marker_is_a_control_token(codec):
         ("GLM-4.6", "<think></think>", "<|assistant|>"),
         ("deepseek-ai-DeepSeek-V3.1", "<think></think>", "<think>"),
         ("deepseek-ai-DeepSeek-R1-Distill-Llama-8B", "<think>\n</think>\n\n", "<think>\n"),
+        ("google-gemma-4-31B-it", "model\n<|channel>thought\n<channel|>", "<|turn>model\n"),
+        ("GLM-4.7-Flash", "<|assistant|></think>", "<|assistant|><think>"),
+        ("NVIDIA-Nemotron-3-Nano-30B-A3B-BF16", "<think></think>", "<think>\n"),
+        ("deepseek-ai-DeepSeek-V4", "<｜Assistant｜></think>", "<｜Assistant｜><think>"),
         ("stepfun-ai-Step-3.5-Flash", "<think>\n</think>\n\n", "<think>\n"),
         ("openai-gpt-oss-120b", "analysis<|message|><|end|><|start|>assistant", "?<|end|><|start|>assistant"),
     ],
@@ -221,6 +242,45 @@ def test_granite_reasons_on_request_and_its_tags_are_no_content(codec, templates
 def test_the_level_of_reasoning_reaches_the_template(codec, templates):
     chat = {"messages": [QUESTION], "reasoning_effort": "xhigh"}
     assert "Reasoning: high\n" in codec(templates["openai-gpt-oss-120b"], chat)["prompt"]
+
+
+@pytest.mark.parametrize(
+    ("level", "expected"),
+    [
+        ("reasoning_effort | default('medium')", "low low medium high high high"),
+        ("'high' if reasoning_effort == 'high' else 'max'", "high high high high high max"),
+        ("reasoning_effort if reasoning_effort in ['high', 'max'] else '-'", "- - - high high max"),
+        (
+            "reasoning_effort if reasoning_effort in ['low', 'xhigh'] else raise_exception('no')",
+            "low low low xhigh xhigh xhigh",
+        ),
+    ],
+    ids=["gpt-oss", "glm-5.2", "deepseek-v4", "refusing"],
+)
+def test_a_level_becomes_the_nearest_that_the_template_knows(codec, level, expected):
+    source = "{% if reasoning_effort is defined %}{{ " + level + " }}{% else %}.{% endif %}"
+    asked = ["minimal", "low", "medium", "high", "xhigh", "max"]
+    prompts = [codec(source, {"messages": [QUESTION], "reasoning_effort": each})["prompt"] for each in asked]
+    assert prompts == expected.split()
+
+
+def test_gemma_goes_on_after_the_result_of_a_call_that_came_with_text(codec, templates):
+    made = says("assistant", "Writing.", tool_calls=[call("x", "write", ARGUMENTS)])
+    chat = {"messages": [QUESTION, made, says("tool", "Done.", tool_call_id="x")], "tools": [WRITE]}
+    result = codec(templates["google-gemma-4-31B-it"], chat, answers=["<|channel>thought\nHm.<channel|>Yes."])
+    assert "Writing." in result["prompt"] and result["prompt"].endswith("<tool_response|>")
+    assert (result["answers"][0]["reasoning"], result["answers"][0]["content"]) == ("Hm.", "Yes.")
+
+
+def test_llama_4_calls_are_read_back(codec, reference):
+    from transformers.models.llama4.processing_llama4 import chat_template
+
+    message = says("assistant", "So.", tool_calls=[call("a", *CALL), call("b", *CALL)])
+    text = answer_in(reference, chat_template, message, [WRITE])
+    chat = {"messages": [QUESTION], "tools": [WRITE]}
+    result = codec(chat_template, chat, controls=["<|python_start|>", "<|python_end|>"], answers=[text])
+    (answer,) = result["answers"]
+    assert (result["format"], answer["content"], calls_of(answer)) == ("llama-4", "So.", [CALL, CALL])
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,14 @@ def test_cached_tag_is_not_taken_for_the_default(hub, user):
     assert user.resolve("org/m").name == "m-Q4_K_M-00001-of-00002.gguf"
 
 
+def test_tiktoken_file_comes_with_its_settings_and_no_code(hub, user):
+    wanted = ["config.json", "tiktoken.model", "tokenizer_config.json", "chat_template.jinja", "model.safetensors"]
+    hub.publish("org/m", files(*wanted, "tokenization_kimi.py"))
+    user.pull("org/m")
+    assert sorted(hub.sent) == sorted(wanted)
+    assert user.models() == {"org/m": True}
+
+
 def test_safetensors_repository_brings_the_shards_that_its_index_names(hub, user):
     published = hub.publish("org/m", sharded())
     folder = user.pull("org/m")

@@ -1,6 +1,7 @@
 // tokenizer_probe MODEL: shows the Python tests what a tokenizer makes of a JSON list of texts on standard input.
 // tokenizer_probe MODEL --frames: the same for an encoder's tokenizer, and a list of [limit, text] or [limit, text,
 // text].
+// tokenizer_probe MODEL --split: the name that a GGUF would give its split patterns.
 #include <exception>
 
 #include <nlohmann/json.hpp>
@@ -11,6 +12,8 @@
 #include "base/sizes.h"
 #include "text/encoder_tokenizer.h"
 #include "text/tokenizer.h"
+#include "text/tokenizer/readers.h"
+#include "text/tokenizer/split_names.h"
 
 namespace sluice {
 namespace {
@@ -56,11 +59,13 @@ Json describe_frames(const EncoderTokenizer& tokenizer, const Json& cases) {
 int main(int argc, char** argv) try {
   using namespace sluice;
   if (argc != 2 && argc != 3) {
-    fail("usage: tokenizer_probe MODEL [--frames] < texts.json");
+    fail("usage: tokenizer_probe MODEL [--frames | --split] < texts.json");
   }
   const Json texts = parse_json(read_whole_file("-", gib), "standard input");
-  const Json report =
-      argc == 3 ? describe_frames(EncoderTokenizer(argv[1]), texts) : describe(Tokenizer::open(argv[1]), texts);
+  const std::string_view flag = argc == 3 ? argv[2] : "";
+  const Json report = flag == "--split"    ? Json(name_split(read_tokenizer(argv[1])).value_or(""))
+                      : flag == "--frames" ? describe_frames(EncoderTokenizer(argv[1]), texts)
+                                           : describe(Tokenizer::open(argv[1]), texts);
   std::puts(format_json(report).c_str());
   return 0;
 } catch (const std::exception& error) {

@@ -100,16 +100,22 @@ ALIASES = [
     "falcon3",
     "smaug-bpe",
     "deepseek-r1-qwen",
+    "granite-docling",
+    "lfm2",
+    "chatglm-bpe",
+    "llama4",
+    "minimax-m2",
+    "joyai-llm",
 ]
 # llama.cpp only approximates some patterns, and parts from the model's own tokenizer on these. Sluice does not follow.
 LLAMA_CPP_DIFFERS = {
-    **dict.fromkeys(["tekken", "gpt-4o", "llama4"], "हिन्दी|[ÜПΕ𝒳]"),  # it misses marks, and capitals outside ASCII
+    **dict.fromkeys(["tekken", "gpt-4o", "llama4", "minimax-m2"], "हिन्दी|[ÜПΕ𝒳]"),  # it misses marks and most capitals
     **dict.fromkeys(["deepseek-coder", "deepseek-llm"], "\u3000"),  # it misses wide spaces in a range of code points
-    "deepseek-v3": "~",  # it does not count the tilde as a symbol
+    **dict.fromkeys(["deepseek-v3", "joyai-llm"], "~"),  # it does not count the tilde as a symbol
 }
 
 
-@pytest.mark.parametrize("name", [*FAMILIES, *ALIASES, "llama4"])
+@pytest.mark.parametrize("name", [*FAMILIES, *ALIASES])
 def test_named_split_matches_llama_cpp(probe, llama_tokenize, tmp_path, name):
     settings = vocabularies.byte_level_settings(name if name in FAMILIES else "gpt-2") | {"pre": name}
     model = vocabularies.write_gguf(tmp_path / "vocab.gguf", settings)
@@ -122,7 +128,70 @@ def test_named_split_matches_llama_cpp(probe, llama_tokenize, tmp_path, name):
 def test_trained_vocabulary_tells_the_families_apart():
     tokens = {name: vocabularies.byte_level(name).encode(GGUF_TEXT).ids for name in FAMILIES}
     alike = [(one, other) for one, other in itertools.combinations(FAMILIES, 2) if tokens[one] == tokens[other]]
-    assert alike == [("refact", "smollm")]
+    assert alike == [("refact", "smollm"), ("llama-bpe", "glm4")]
+
+
+@pytest.mark.parametrize(("name", "same"), [("pixtral", "tekken"), ("glm5", "glm4")])
+def test_name_that_only_a_later_llama_cpp_reads_rightly(probe, tmp_path, name, same):
+    model = vocabularies.write_gguf(tmp_path / "vocab.gguf", vocabularies.byte_level_settings(same) | {"pre": name})
+    assert probe(model, [GGUF_TEXT])["read"] == [vocabularies.byte_level(same).encode(GGUF_TEXT).ids]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_split_is_named_from_the_patterns_of_a_tokenizer_json(probe, tmp_path, name):
+    # With no post-processor, these add no start token.
+    expected = {"olmo": "gpt-2", "smollm": "refact", "llama-bpe": "glm4"}.get(name, name)
+    assert probe(saved(vocabularies.byte_level(name), tmp_path), [], "--split") == expected
+
+
+def test_split_that_no_gguf_can_name_gets_no_name(probe, tmp_path):
+    tokenizer = vocabularies.byte_level("qwen2")
+    steps = vocabularies.split(vocabularies.LLAMA3.replace("{1,3}", "{1,2}"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*steps, vocabularies.byte_step()])
+    assert probe(saved(tokenizer, tmp_path), [], "--split") == ""
+
+
+def test_gemma_gguf_matches_llama_cpp_and_its_tokenizer_json(probe, llama_tokenize, tmp_path):
+    # As in Gemma's own vocabulary, no token has a newline beside anything else.
+    trained = vocabularies.sentencepiece_model(user_defined_symbols=["\n"])
+    tokenizer = vocabularies.from_sentencepiece(trained, "gemma")
+    settings = vocabularies.sentencepiece_settings(trained)
+    settings["token_type"] = [1 if kind == 4 else kind for kind in settings["token_type"]] + [4]
+    settings["tokens"].append("<|tool_call>")
+    merges = [" ".join(merge) for merge in json.loads(tokenizer.to_str())["model"]["merges"]]
+    settings |= {"model": "gemma4", "merges": merges, "scores": None, "bos_token_id": 1, "add_bos_token": False}
+    model = vocabularies.write_gguf(tmp_path / "vocab.gguf", settings)
+    report = probe(model, [GGUF_TEXT, "<|tool_call>"])
+    assert report["start"] + report["read"][0] == llama_tokenize(model, GGUF_TEXT) == tokenizer.encode(GGUF_TEXT).ids
+    assert report["read"][1] == [len(settings["tokens"]) - 1] != report["as_text"][1]
+
+
+# Each family's control tokens: those that end an answer, and some that do not.
+ENDINGS = {
+    "gpt-oss": ("<|return|> <|call|>", "<|end|> <|start|> <|channel|> <|message|>"),
+    "glm": ("<|user|> <|observation|>", "<|assistant|> <|system|> [gMASK]"),
+    "minimax": ("[e~[", "]~b] ]~!b["),
+    "deepseek": ("<｜end▁of▁sentence｜>", "<｜User｜> <｜tool▁calls▁end｜>"),
+    "kimi": ("[EOS] [EOT]", "[BOS] <|im_middle|> <|tool_calls_section_end|>"),
+    "gemma": ("<eos> <turn|> <|tool_response>", "<|turn> <tool_call|> <channel|>"),
+    "llama-4": ("<|eot|> <|eom|> <|end_of_text|>", "<|header_end|> <|python_end|>"),
+}
+# llama.cpp stops at these only where a file declares them.
+UNKNOWN_TO_LLAMA_CPP = {"<|user|>", "<|observation|>", "[e~[", "<|eot|>", "<|eom|>"}
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_undeclared_stop_tokens_are_those_of_llama_cpp(probe, llama_tool, tmp_path, name):
+    ends, others = (spellings.split() for spellings in ENDINGS[name])
+    settings = vocabularies.byte_level_settings("qwen2")
+    settings["tokens"] += ends + others
+    settings["token_type"] += [3] * len(ends + others)
+    model = vocabularies.write_gguf(tmp_path / "vocab.gguf", settings)
+    ours = {settings["tokens"][token] for token in probe(model)["stops"]}
+    assert ours == {*ends, "<|endoftext|>", "<|im_end|>"}
+    result = subprocess.run([llama_tool("llama-tokenize"), "-m", model, "-p", "a"], capture_output=True, check=True)
+    theirs = set(re.findall(r"EOG token += \d+ '(.*)'", (result.stdout + result.stderr).decode()))
+    assert theirs - UNKNOWN_TO_LLAMA_CPP == ours - UNKNOWN_TO_LLAMA_CPP
 
 
 @pytest.mark.parametrize("form", vocabularies.SENTENCEPIECE_FORMS)
@@ -193,7 +262,7 @@ def test_nfc_matches_python_on_every_character_that_it_touches(probe, tmp_path):
 
 
 # Nothing is timed: in quadratic time these would take hours, and meet the limit for a hang.
-@pytest.mark.parametrize("name", ["qwen2", "olmo", "gpt-4o", "deepseek-llm", "sentencepiece"])
+@pytest.mark.parametrize("name", ["qwen2", "olmo", "gpt-4o", "kimi-k2", "deepseek-llm", "sentencepiece"])
 def test_megabyte_runs_are_tokenized(sluice, tmp_path, sentencepiece_model, name):
     is_bytes = name in FAMILIES
     tokenizer = (

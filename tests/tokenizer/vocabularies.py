@@ -86,7 +86,13 @@ GPT4O = (
     rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{BLANKS}"
 )
 DEEPSEEK_V3 = (
-    rf"[!-/:-@\[-`{{-~][A-Za-z]+|[^\r\n\p{{L}}\p{{P}}\p{{S}}]?[\p{{L}}\p{{M}}]+| ?[\p{{P}}\p{{S}}]+[\r\n]*|{BLANKS}"
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"""
+    rf"|[^\r\n\p{{L}}\p{{P}}\p{{S}}]?[\p{{L}}\p{{M}}]+| ?[\p{{P}}\p{{S}}]+[\r\n]*|{BLANKS}"
+)
+NOT_HAN_UPPER, NOT_HAN_LOWER = (cased[:-1] + r"&&[^\p{Han}]]" for cased in (UPPER, LOWER))
+KIMI = (
+    rf"[\p{{Han}}]+|{LEAD}{NOT_HAN_UPPER}*{NOT_HAN_LOWER}+{CONTRACTION}?"
+    rf"|{LEAD}{NOT_HAN_UPPER}+{NOT_HAN_LOWER}*{CONTRACTION}?|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{BLANKS}"
 )
 ASIAN = "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"
 # The published pattern lists every cased letter. These are the ranges of it that COMMON reaches.
@@ -108,11 +114,13 @@ FAMILIES = {
     "refact": Family([pre.Digits(individual_digits=True), byte_step(True)]),
     "smollm": Family([pre.Digits(individual_digits=True), byte_step(True)]),
     "llama-bpe": Family([*split(LLAMA3), byte_step()], ignore_merges=True),
+    "glm4": Family([*split(LLAMA3), byte_step()], ignore_merges=True),
     "dbrx": Family([pre.Split(Regex(LLAMA3), "removed", invert=True), byte_step()]),
     "qwen2": Family([*split(QWEN2), byte_step()], nfc=True),
     "qwen35": Family([*split(QWEN35), byte_step()], nfc=True),
     "tekken": Family([*split(TEKKEN), byte_step()], ignore_merges=True),
     "gpt-4o": Family([*split(GPT4O), byte_step()]),
+    "kimi-k2": Family([*split(KIMI), byte_step()], ignore_merges=True),
     "falcon": Family([pre.Punctuation("contiguous"), byte_step(True), *split("[0-9][0-9][0-9]")]),
     "deepseek-coder": Family([*split("[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", ASIAN), pre.Digits(True), byte_step()]),
     "deepseek-llm": Family(
@@ -171,11 +179,11 @@ def sentencepiece_model(size: int = 1200, **changes: object) -> bytes:
     return model.getvalue()
 
 
-SENTENCEPIECE_FORMS = ["legacy", "first", "always", "never", "split"]
+SENTENCEPIECE_FORMS = ["legacy", "first", "always", "never", "split", "gemma"]
 
 
 def from_sentencepiece(model: bytes, form: str) -> Tokenizer:
-    """The tokenizer.json of such a model: with the older normaliser, or with one of Metaspace's settings."""
+    """The tokenizer.json of such a model: with the older normaliser, with Gemma's, or with a setting of Metaspace."""
     pieces = ModelProto.FromString(model).pieces
     vocab = {piece.piece: token for token, piece in enumerate(pieces)}
     cuts = [(word[:at], word[at:]) for word in vocab for at in range(1, len(word))]
@@ -183,6 +191,9 @@ def from_sentencepiece(model: bytes, form: str) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True))
     if form == "legacy":
         tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    elif form == "gemma":
+        tokenizer.normalizer = normalizers.Replace(" ", "▁")
+        tokenizer.pre_tokenizer = pre.Split(" ", "merged_with_previous")
     else:
         tokenizer.pre_tokenizer = pre.Metaspace(prepend_scheme=form.replace("split", "always"), split=form == "split")
     tokenizer.add_special_tokens(["<unk>", "<s>", "</s>"])

@@ -38,6 +38,9 @@ AnswerParser::AnswerParser(const AnswerShape& shape, PieceWriter& writer)
     at_start_.add(shape.calls->is_enveloped() ? "{" : shape.calls->bare_opening, Meaning::calls);
     at_start_.add(shape.calls->is_list ? "[ {" : "", Meaning::calls);
   }
+  if (shape.calls != nullptr && !shape.has_grammar && shape.calls->takes_python_list) {
+    at_start_.add("[", Meaning::python_list);
+  }
   if (shape.start == AnswerStart::in_reasoning || shape.start == AnswerStart::after_reasoning) {
     writer_.trim();
   }
@@ -89,13 +92,15 @@ bool AnswerParser::read_start() {
 
 bool AnswerParser::read_reasoning() {
   const std::string_view close = shape_.reasoning->close;
-  const Sighting end = unread_.find({close});
+  // A grammar leaves reasoning free, so a call that began there would escape it.
+  const bool calls_end_it = shape_.calls != nullptr && shape_.calls->ends_reasoning && !shape_.has_grammar;
+  const Sighting end = unread_.find({close, calls_end_it ? shape_.calls->section_open : ""});
   if (end) {
-    unread_.take(end.end);
+    unread_.take(end.which == 0 ? end.end : 0);
     writer_.trim();
     state_ = State::start;
   } else if (!end.is_unsure) {
-    writer_.write(Kind::reasoning, unread_.take(unread_.rest().find(close[0], 1)));
+    writer_.write(Kind::reasoning, unread_.take(calls_end_it ? 1 : unread_.rest().find(close[0], 1)));
   }
   return !end.is_unsure;
 }
@@ -115,8 +120,9 @@ bool AnswerParser::read_content() {
 
 // The marker ends at `end`, after nothing but white space.
 void AnswerParser::follow(Meaning meaning, size_t end) {
-  if (meaning == Meaning::calls) {
-    calls_.emplace(shape_, unread_, writer_);  // it reads the marker itself, to give it back if no call follows
+  if (meaning == Meaning::calls || meaning == Meaning::python_list) {
+    // It reads the marker itself, to give it back if no call follows.
+    calls_.emplace(shape_, meaning == Meaning::calls ? *shape_.calls : python_call_format(), unread_, writer_);
     state_ = State::content;
     return;
   }

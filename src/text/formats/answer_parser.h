@@ -22,7 +22,7 @@ class AnswerParser {
 
  private:
   enum class State { start, reasoning, content };
-  enum class Meaning { reasoning, calls, framing };
+  enum class Meaning { reasoning, calls, python_list, framing };
 
   struct Markers {
     std::vector<std::string_view> spellings;

@@ -1,5 +1,6 @@
 #include "text/formats/call_parser.h"
 
+#include <algorithm>
 #include <cctype>
 #include <utility>
 
@@ -37,7 +38,8 @@ void CallParser::finish(bool by_model) {
     give_up();
   } else if (by_model) {
     if (state_ == State::arguments) {
-      parameters_ ? parameters_->close(call_.arguments) : scanner_.close(call_.arguments);
+      std::string& json = call_.arguments;
+      parameters_ ? parameters_->close(json) : literals_ ? literals_->close(json) : scanner_.close(json);
     }
     end_call();
   }
@@ -46,7 +48,7 @@ void CallParser::finish(bool by_model) {
 bool CallParser::step() {
   switch (state_) {
     case State::between:
-      return read_between();
+      return format_.notation == CallFormat::Notation::python ? read_in_list() : read_between();
     case State::name:
       return read_name();
     case State::after_name:
@@ -65,14 +67,15 @@ bool CallParser::step() {
 // Takes the markers around calls in any order, since models leave some out.
 bool CallParser::read_between() {
   const char next = unread_.rest()[0];
-  const Sighting closer = has_called_ ? unread_.find({format_.call_close, format_.section_close}) : Sighting();
+  const Sighting closer =
+      has_called_ ? unread_.find({format_.call_close, format_.section_close, format_.other_close}) : Sighting();
   const Sighting opener = unread_.find({format_.call_open, format_.other_openings[0], format_.other_openings[1],
                                         format_.is_enveloped() ? "" : format_.bare_opening});
   const Sighting section = unread_.find({format_.section_open});
   if (closer.is_unsure || opener.is_unsure || section.is_unsure) {
     return false;
   }
-  if (opener || section) {
+  if ((opener || section) && closer.end < std::max(opener.end, section.end)) {
     hold(opener ? opener.end : section.end);
     is_marked_ = true;
     state_ = opener && !format_.is_enveloped() ? State::name : State::between;
@@ -82,6 +85,32 @@ bool CallParser::read_between() {
   } else if (is_space(next) || (format_.is_enveloped() && (next == '[' || next == '{'))) {
     hold(1);
     state_ = next == '{' ? State::member : State::between;
+  } else {
+    give_up();
+  }
+  return true;
+}
+
+// Between calls that only commas set apart. The run ends with the section, since prose may look like such a call.
+bool CallParser::read_in_list() {
+  const char next = unread_.rest()[0];
+  const Sighting marker = unread_.find({format_.section_open, has_called_ ? format_.section_close : ""});
+  if (marker.is_unsure) {
+    return false;
+  }
+  if (marker && marker.which == 0) {
+    hold(marker.end);
+    is_marked_ = is_in_list_ = true;
+  } else if (marker || (has_called_ && is_in_list_ && (next == ',' || next == ']'))) {
+    unread_.take(marker ? marker.end : 1);
+    held_.clear();
+    is_in_list_ = next == ',';
+    state_ = marker ? State::over : State::between;
+  } else if (is_space(next) || (next == '[' && !has_called_)) {
+    hold(1);
+    is_in_list_ = is_in_list_ || next == '[';
+  } else if (is_in_list_ && is_in_name(next)) {
+    state_ = State::name;
   } else {
     give_up();
   }
@@ -105,8 +134,10 @@ bool CallParser::read_name() {
 
 bool CallParser::read_after_name() {
   const bool is_unmarked = trimmed(format_.arguments_open).empty();
-  const Sighting start =
-      is_unmarked ? unread_.find({format_.parameter.open, format_.call_close}) : unread_.find({format_.arguments_open});
+  const std::string_view bracket = format_.notation == CallFormat::Notation::python ? "(" : "{";
+  const Sighting start = format_.has_literals() ? unread_.find({bracket})
+                         : is_unmarked          ? unread_.find({format_.parameter.open, format_.call_close})
+                                                : unread_.find({format_.arguments_open});
   if (start) {
     unread_.take(is_unmarked ? 0 : start.end);
     state_ = State::arguments_start;
@@ -161,9 +192,12 @@ bool CallParser::read_member_value() {
 
 bool CallParser::read_arguments_start() {
   const char next = unread_.rest()[0];
+  const auto tool = shape_.tools.find(call_.name);
+  const ParameterTypes* types = tool != shape_.tools.end() ? &tool->second : nullptr;
   if (format_.has_parameters()) {
-    const auto tool = shape_.tools.find(call_.name);
-    parameters_.emplace(format_, tool != shape_.tools.end() ? &tool->second : nullptr);
+    parameters_.emplace(format_, types);
+  } else if (format_.has_literals()) {
+    literals_.emplace(format_, types);
   } else if (is_space(next)) {
     hold(1);
     return true;
@@ -179,8 +213,9 @@ bool CallParser::read_arguments_start() {
 
 bool CallParser::read_arguments() {
   const std::string_view before = unread_.rest();
-  const bool is_whole =
-      parameters_ ? parameters_->parse(unread_, call_.arguments) : scanner_.scan(unread_, call_.arguments);
+  const bool is_whole = parameters_ ? parameters_->parse(unread_, call_.arguments)
+                        : literals_ ? literals_->parse(unread_, call_.arguments)
+                                    : scanner_.scan(unread_, call_.arguments);
   if (!call_.is_announced) {
     held_ += before.substr(0, before.size() - unread_.rest().size());
   } else if (!call_.arguments_are_quoted) {
@@ -214,6 +249,7 @@ void CallParser::end_call() {
   send_arguments();
   call_ = {};
   parameters_.reset();
+  literals_.reset();
   held_.clear();
   state_ = State::between;
 }

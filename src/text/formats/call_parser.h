@@ -6,6 +6,7 @@
 
 #include "text/formats/answer_shape.h"
 #include "text/formats/json_scanner.h"
+#include "text/formats/literal_parser.h"
 #include "text/formats/parameter_parser.h"
 #include "text/formats/piece_writer.h"
 
@@ -14,8 +15,8 @@ namespace sluice {
 // Text is held until a call's name is known. If none comes of it, it is written as content.
 class CallParser {
  public:
-  CallParser(const AnswerShape& shape, Unread& unread, PieceWriter& writer)
-      : shape_(shape), format_(*shape.calls), unread_(unread), writer_(writer) {}
+  CallParser(const AnswerShape& shape, const CallFormat& format, Unread& unread, PieceWriter& writer)
+      : shape_(shape), format_(format), unread_(unread), writer_(writer) {}
 
   // True once the run is over.
   bool parse();
@@ -29,6 +30,7 @@ class CallParser {
   // Each is false where it needs more bytes.
   bool step();
   bool read_between();
+  bool read_in_list();
   bool read_name();
   bool read_after_name();
   bool read_member();
@@ -51,6 +53,7 @@ class CallParser {
   std::string held_;
   bool is_marked_ = false;  // a marker opened the run, so a tool that the request does not have is still a call
   bool has_called_ = false;
+  bool is_in_list_ = false;  // of calls that have no marker of their own
 
   struct Call {
     std::string name;
@@ -63,6 +66,7 @@ class CallParser {
   } call_;
   JsonScanner scanner_;
   std::optional<ParameterParser> parameters_;
+  std::optional<LiteralParser> literals_;
 };
 
 }  // namespace sluice

@@ -3,10 +3,25 @@
 #include <algorithm>
 #include <random>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
+#include "text/formats/json_types.h"
+
 namespace sluice {
+namespace {
+
+// Strings and what is nested are JSON, which Python reads too.
+std::string write_python_arguments(const Json& arguments) {
+  std::string text;
+  for (const auto& [key, value] : arguments.get_ref<const Json::object_t&>()) {
+    text += fmt::format("{}{}={}", text.empty() ? "" : ", ", key, python_spelling(value));
+  }
+  return "(" + text + ")";
+}
+
+}  // namespace
 
 std::string CallWriter::write(const Json& calls) {
   std::string text = stand_in(format_.section_open) + (format_.is_list ? "[" : "");
@@ -78,7 +93,32 @@ std::string CallWriter::write_call(const Json& call) {
   std::string text = name + stand_in(format_.name_close);
   text += format_.writes_id ? id.substr(id.rfind(':') + 1) : "";
   text += stand_in(format_.arguments_open);
-  return text + (format_.has_parameters() ? write_parameters(parse_json(arguments, "arguments")) : arguments);
+  if (!format_.has_parameters() && !format_.has_literals()) {
+    return text + arguments;
+  }
+  const Json object = parse_json(arguments, "arguments");
+  return text + (format_.has_parameters()                          ? write_parameters(object)
+                 : format_.notation == CallFormat::Notation::gemma ? write_gemma_value(object)
+                                                                   : write_python_arguments(object));
+}
+
+std::string CallWriter::write_gemma_value(const Json& value) {
+  if (value.is_string()) {
+    return fmt::format("{0}{1}{0}", stand_in(CallFormat::gemma_quote), value.get_ref<const std::string&>());
+  }
+  if (!value.is_structured()) {
+    return format_json(value);
+  }
+  std::vector<std::string> items;
+  for (auto item = value.begin(); item != value.end(); ++item) {
+    items.push_back((value.is_object() ? item.key() + ":" : "") + write_gemma_value(*item));
+  }
+  if (value.is_object()) {
+    std::ranges::stable_sort(items, {},
+                             [](std::string_view item) { return lower_case(item.substr(0, item.find(':'))); });
+  }
+  const std::string joined = fmt::format("{}", fmt::join(items, ","));
+  return value.is_object() ? "{" + joined + "}" : "[" + joined + "]";
 }
 
 std::string CallWriter::write_parameters(const Json& arguments) {

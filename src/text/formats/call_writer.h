@@ -28,6 +28,7 @@ class CallWriter {
   std::string stand_in(std::string_view marker);
   std::string write_call(const Json& call);
   std::string write_parameters(const Json& arguments);
+  std::string write_gemma_value(const Json& value);
 
   const CallFormat& format_;
   std::string secret_;                     // a stand-in is this, and then a letter for its marker

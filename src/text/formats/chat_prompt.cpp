@@ -1,6 +1,7 @@
 #include "text/formats/chat_prompt.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "text/formats/history.h"
 #include "text/formats/unread.h"
@@ -19,18 +20,25 @@ std::optional<bool> wants_reasoning(const Chat& chat) {
   return chat.reasoning_effort == "none" ? false : chat.reasons;
 }
 
-Json variables_for(const Chat& chat) {
+// Of two that are as near, the lesser. A name that is no known level is left to the template.
+std::string_view nearest_effort(std::string_view wanted, const std::vector<std::string_view>& known) {
+  const auto place = [](std::string_view level) { return std::ranges::find(effort_levels, level); };
+  if (place(wanted) == std::end(effort_levels)) {
+    return wanted;
+  }
+  return std::ranges::min(known, {}, [&](std::string_view level) { return std::abs(place(level) - place(wanted)); });
+}
+
+Json variables_for(const Chat& chat, const Habits& habits) {
   Json variables = chat.template_variables;
   const std::optional<bool> reasons = wants_reasoning(chat);
   for (size_t i = 0; reasons && i < std::size(switches); ++i) {
     variables.emplace(switches[i], *reasons);
   }
-  // Models that have levels know three.
-  const std::string& effort = chat.reasoning_effort;
-  if (reasons == false || !effort.empty()) {
-    variables.emplace("reasoning_effort", reasons == false || effort == "minimal" ? "low"
-                                          : effort == "xhigh" || effort == "max"  ? "high"
-                                                                                  : effort);
+  if (reasons == false) {
+    variables.emplace("reasoning_effort", habits.efforts.front());
+  } else if (!chat.reasoning_effort.empty()) {
+    variables.emplace("reasoning_effort", nearest_effort(chat.reasoning_effort, habits.efforts));
   }
   return variables;
 }
@@ -46,7 +54,7 @@ Prompt render(const Chat& chat, const Json& messages, const ChatTemplate& chat_t
   for (;; habits.shows_tools = false) {
     CallWriter writer(habits.calls != nullptr ? *habits.calls : generic_call_format());
     Json request = fit_to_template(messages, tools, habits, writer);
-    request["chat_template_kwargs"] = variables_for(chat);
+    request["chat_template_kwargs"] = variables_for(chat, habits);
     try {
       return writer.restore_markers(chat_template.prompt(request, tokenizer));
     } catch (const Error&) {
@@ -111,9 +119,9 @@ ChatPrompt make_chat_prompt(const Chat& chat, const ChatTemplate& chat_template,
   }
   ChatPrompt made{render(chat, messages, chat_template, habits, tokenizer)};
   if (const ReasoningFormat* format = habits.reasoning) {
-    made.start = ends_with(made.prompt, format->open)    ? AnswerStart::in_reasoning
-                 : ends_with(made.prompt, format->close) ? AnswerStart::after_reasoning
-                                                         : AnswerStart::before_reasoning;
+    made.start = ends_with(made.prompt, trimmed(format->open)) ? AnswerStart::in_reasoning
+                 : ends_with(made.prompt, format->close)       ? AnswerStart::after_reasoning
+                                                               : AnswerStart::before_reasoning;
     if (wants_reasoning(chat) == false) {
       if (!habits.has_reasoning_switch) {
         open_reasoning(made, *format);

@@ -8,6 +8,7 @@ namespace sluice {
 namespace {
 
 using Id = CallFormat::Id;
+using Notation = CallFormat::Notation;
 
 constexpr CallFormat::Parameter dsml_parameter = {.open = "<｜DSML｜parameter name=\"",
                                                   .key_close = "\" string=\"true\">",
@@ -64,16 +65,31 @@ constexpr CallFormat calls[] = {
      .arguments_open = "<|tool_call_argument_begin|>",
      .call_close = "<|tool_call_end|>",
      .section_close = "<|tool_calls_section_end|>",
+     .ends_reasoning = true,
      .id = Id::counted,
      .writes_id = true},
     {.name = "minimax",
      .signs = {"<minimax:tool_call>"},
+     .lead = "\n",
      .section_open = "<minimax:tool_call>\n",
      .call_open = "<invoke name=\"",
      .arguments_open = "\">\n",
      .call_close = "</invoke>\n",
      .section_close = "</minimax:tool_call>",
      .parameter = {.open = "<parameter name=\"", .key_close = "\">", .close = "</parameter>\n"}},
+    {.name = "gemma-4",
+     .signs = {"<|tool_call>call:"},
+     .call_open = "<|tool_call>call:",
+     .call_close = "<tool_call|>",
+     .notation = Notation::gemma},
+    {.name = "lfm2",
+     .signs = {"List of tools: ", "<|im_start|>"},
+     .section_open = "<|tool_call_start|>",
+     .separator = ", ",
+     .section_close = "<|tool_call_end|>",
+     .notation = Notation::python,
+     .is_list = true,
+     .takes_python_list = true},
     {.name = "glm-4.7",
      .signs = {"<tool_call>", "</arg_key><arg_value>"},
      .call_open = "<tool_call>",
@@ -131,6 +147,14 @@ constexpr CallFormat calls[] = {
      .other_openings = {"<|python_tag|>"},
      .bare_opening = "{\"name\"",
      .is_single = true},
+    // Its template writes <|python_start|>CONTENT<|python_end|> before calls, and its models put them in between.
+    {.name = "llama-4",
+     .signs = {"<|header_start|>ipython", "\"parameters\": dictionary"},
+     .arguments_key = "parameters",
+     .other_openings = {"<|python_end|>"},
+     .bare_opening = "{\"name\"",
+     .other_close = "<|python_end|>",
+     .takes_python_list = true},
     {.name = "hermes",
      .signs = {"<tool_call>", "</tool_call>"},
      .lead = "\n",
@@ -149,6 +173,12 @@ constexpr ReasoningFormat reasonings[] = {
      .content_open = "<|channel|>final<|message|>",
      .framing = {"<|start|>assistant", "<|channel|>final<|message|>", "<|channel|>final <|constrain|> json<|message|>",
                  "<|channel|>commentary<|message|>", "<|end|>"},
+     .recurs = true},
+    {.name = "gemma-4",
+     .sign = "<|channel>thought",
+     .open = "<|channel>thought\n",
+     .close = "<channel|>",
+     .framing = {"<channel|>"},
      .recurs = true},
     {.name = "granite",
      .sign = "<response></response>",
@@ -176,7 +206,7 @@ std::vector<std::string_view> CallFormat::openings() const {
 std::vector<std::string_view> CallFormat::markers() const {
   return trimmed_and_present({section_open, call_open, name_close, arguments_open, call_close, section_close,
                               parameter.open, parameter.key_close, parameter.close, other_openings[0],
-                              other_openings[1]});
+                              other_openings[1], other_close, notation == Notation::gemma ? gemma_quote : ""});
 }
 
 std::vector<std::string_view> ReasoningFormat::markers() const {
@@ -190,6 +220,8 @@ std::span<const CallFormat> call_formats() { return calls; }
 std::span<const ReasoningFormat> reasoning_formats() { return reasonings; }
 
 const CallFormat& generic_call_format() { return call_formats().back(); }
+
+const CallFormat& python_call_format() { return *std::ranges::find(calls, Notation::python, &CallFormat::notation); }
 
 const CallFormat* detect_call_format(std::string_view evidence) {
   const auto* found = std::ranges::find_if(calls, [&](const CallFormat& format) {

@@ -12,11 +12,18 @@ namespace sluice {
 //
 //   calls:     section_open call (separator call)* section_close
 //   call:      call_open NAME name_close ID arguments_open ARGUMENTS call_close
-//   ARGUMENTS: a JSON object, or (parameter.open KEY parameter.key_close padding VALUE padding parameter.close)*
+//   ARGUMENTS: a JSON object, or literals in a `notation`,
+//              or (parameter.open KEY parameter.key_close padding VALUE padding parameter.close)*
 //
 // With an `arguments_key`, all between call_open and call_close is one JSON object, which has the name too.
 struct CallFormat {
   enum class Id { any, nine_characters, counted };
+  enum class Notation {
+    none,
+    gemma,   // {key:<|"|>raw text<|"|>,other:[1,true]}
+    python,  // (key="escaped text", other=[1, True])
+  };
+  static constexpr std::string_view gemma_quote = "<|\"|>";
 
   struct Parameter {
     std::string_view open;
@@ -38,11 +45,15 @@ struct CallFormat {
   std::string_view separator;
   std::string_view section_close;
   Parameter parameter;
+  Notation notation = Notation::none;
   std::string_view arguments_key;
-  bool is_list = false;  // the section is a JSON list
+  bool is_list = false;  // the calls stand in square brackets
 
   std::string_view other_openings[2];  // that models write for section_open and call_open together
   std::string_view bare_opening;       // with which an answer may start its calls, though no marker came
+  std::string_view other_close;        // that models write after a call, though none is due
+  bool takes_python_list = false;      // an answer may also be "[NAME(...)]", with no marker
+  bool ends_reasoning = false;         // models open the section without closing their reasoning
 
   Id id = Id::any;         // what the template wants for a call's id
   bool writes_id = false;  // after name_close
@@ -53,6 +64,7 @@ struct CallFormat {
   static constexpr std::string_view before_name = R"({"name": ")";
   std::string after_name() const { return R"(", ")" + std::string(arguments_key) + R"(": )"; }
   bool has_parameters() const { return !parameter.open.empty(); }
+  bool has_literals() const { return notation != Notation::none; }
   // Each marker that starts calls wherever it stands, without the white space at its ends.
   std::vector<std::string_view> openings() const;
   std::vector<std::string_view> markers() const;
@@ -79,6 +91,9 @@ std::span<const ReasoningFormat> reasoning_formats();
 
 // For a model that has no format, or one that is not known: most have seen it in training.
 const CallFormat& generic_call_format();
+
+// The one whose calls are a list in Python's notation.
+const CallFormat& python_call_format();
 
 // `evidence` is a template's source and what it renders. Null where no format fits.
 const CallFormat* detect_call_format(std::string_view evidence);

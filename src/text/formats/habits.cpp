@@ -1,6 +1,7 @@
 #include "text/formats/habits.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -90,9 +91,10 @@ void find_tool_habits(const Trial& trial, std::string_view source, Habits& habit
   // The second round counts, as some templates open only a conversation's first calls rightly.
   Json with_text = calls({"call00001"});
   with_text["content"] = "TrialFour";
-  habits.shows_calls =
-      has_in_order(rounds, {"TrialTwo", trimmed(habits.calls->section_open), "Trialcall00002"}) &&
-      has_in_order(trial.render({question, with_text, result("call00001", "TrialTwo")}), {"Trialcall00001"});
+  const std::string said = trial.render({question, with_text, result("call00001", "TrialTwo")});
+  habits.shows_calls = has_in_order(rounds, {"TrialTwo", trimmed(habits.calls->section_open), "Trialcall00002"}) &&
+                       has_in_order(said, {"Trialcall00001"});
+  habits.shows_content_before_results = !has_in_order(said, {"TrialTwo", "TrialFour"});
   habits.shows_results =
       habits.shows_calls ||
       has_in_order(trial.render({question, says("assistant", "."), result("call00001", "TrialTwo")}), {"TrialTwo"});
@@ -101,6 +103,34 @@ void find_tool_habits(const Trial& trial, std::string_view source, Habits& habit
   habits.shows_parallel_calls = has_in_order(parallel, {"Trialcall00001", "Trialcall00002"});
   with_text["reasoning_content"] = "TrialFive";
   habits.takes_calls_with_both_texts = !trial.render({question, with_text, result("call00001", "TrialTwo")}).empty();
+}
+
+// A template that does not know a level may take it for any other: GLM 5.2 takes "low" for "max".
+std::vector<std::string_view> find_efforts(const Trial& trial, std::string_view source) {
+  const auto render = [&](std::string_view level) {
+    const Json variables = {{"enable_thinking", true}, {"thinking", true}, {"reasoning_effort", level}};
+    return trial.render({says("user", "TrialOne")}, variables);
+  };
+  const auto is_named = [&](std::string_view level) {
+    return has_in_order(source, {fmt::format("'{}'", level)}) || has_in_order(source, {fmt::format("\"{}\"", level)});
+  };
+  const std::vector<std::string_view> usual = {"low", "medium", "high"};
+  const std::string unknown = has_in_order(source, {"reasoning_effort"}) ? render("trialeffort") : "trialeffort";
+  if (has_in_order(unknown, {"rialeffort"}) || std::ranges::none_of(effort_levels, is_named)) {
+    return usual;  // it writes whatever level it is given, or has none
+  }
+  // Where an unknown level gives a prompt of its own, that is the first of the usual ones which is not named.
+  bool has_unnamed = !unknown.empty() && std::ranges::none_of(effort_levels, [&](std::string_view level) {
+    return is_named(level) && render(level) == unknown;
+  });
+  std::vector<std::string_view> levels;
+  for (const std::string_view level : effort_levels) {
+    if (is_named(level) ? !render(level).empty()
+                        : std::ranges::count(usual, level) > 0 && std::exchange(has_unnamed, false)) {
+      levels.push_back(level);
+    }
+  }
+  return levels.empty() ? usual : levels;
 }
 
 }  // namespace
@@ -116,6 +146,7 @@ Habits find_habits(const ChatTemplate& chat_template, const Tokenizer& tokenizer
   habits.reasoning = detect_reasoning_format(std::string(chat_template.source()) + with_reasoning);
   habits.has_reasoning_switch =
       with_reasoning != trial.render({one}, {{"enable_thinking", false}, {"thinking", false}});
+  habits.efforts = find_efforts(trial, chat_template.source());
   habits.shows_system = has_in_order(trial.render({system, one}), {"TrialSystem"});
   habits.shows_system_without_question = has_in_order(trial.render({system, one, answer}), {"TrialSystem"});
   habits.shows_later_system = has_in_order(trial.render({system, one, answer, says("system", "TrialLater"), two}),

@@ -1,16 +1,23 @@
 // What a chat template does with each kind of message, found by rendering small conversations.
 #pragma once
 
+#include <string_view>
+#include <vector>
+
 #include "text/chat_template.h"
 #include "text/formats/format.h"
 
 namespace sluice {
 
+// Every level of reasoning that a client or a template is known to name, least first.
+inline constexpr std::string_view effort_levels[] = {"minimal", "low", "medium", "high", "xhigh", "max"};
+
 struct Habits {
   const CallFormat* calls = nullptr;  // none where it has no format that is known
   const ReasoningFormat* reasoning = nullptr;
   bool has_reasoning_switch = false;
-  bool needs_tools = false;  // a list of them, if only an empty one
+  std::vector<std::string_view> efforts;  // the levels of reasoning that it tells apart, least first
+  bool needs_tools = false;               // a list of them, if only an empty one
 
   // It neither refuses, drops nor moves:
   bool shows_system = false;
@@ -22,7 +29,8 @@ struct Habits {
   bool shows_calls = false;
   bool shows_parallel_calls = false;
   bool shows_results = false;
-  bool takes_calls_with_both_texts = false;  // content and reasoning
+  bool takes_calls_with_both_texts = false;   // content and reasoning
+  bool shows_content_before_results = false;  // of a message that has calls
 };
 
 Habits find_habits(const ChatTemplate& chat_template, const Tokenizer& tokenizer);

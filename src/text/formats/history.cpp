@@ -144,7 +144,9 @@ void fit_tool_use(Json& message, const Habits& habits, CallWriter& writer) {
     const CallFormat& format = habits.calls != nullptr ? *habits.calls : generic_call_format();
     append_text(message, "content", writer.write(message["tool_calls"]), format.lead);
     message.erase("tool_calls");
-  } else if (has_calls(message) && !habits.takes_calls_with_both_texts && message.contains("reasoning_content")) {
+  } else if (has_calls(message) && (!habits.shows_content_before_results ||
+                                    (!habits.takes_calls_with_both_texts && message.contains("reasoning_content")))) {
+    // Gemma 4 would write the content after the results, end the turn there, and open none for the answer.
     append_text(message, "reasoning_content", std::exchange(message["content"], ""));
   } else if (message["role"] == "tool" && !habits.shows_results) {
     message = {{"role", "user"}, {"content", "<tool_response>\n" + text_of(message, "content") + "\n</tool_response>"}};

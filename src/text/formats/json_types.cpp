@@ -92,4 +92,8 @@ std::string typed_json(std::string_view text, JsonTypes types) {
   return format_json(fits ? *value : Json(text));
 }
 
+std::string python_spelling(const Json& value) {
+  return value == true ? "True" : value == false ? "False" : value.is_null() ? "None" : format_json(value);
+}
+
 }  // namespace sluice

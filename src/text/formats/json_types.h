@@ -27,4 +27,7 @@ const Json* find_reference(const Json& reference, const Json& root);
 // The JSON for a parameter that was written with no quotes. It is a string unless it reads as another of `types`.
 std::string typed_json(std::string_view text, JsonTypes types);
 
+// As JSON, but for True, False and None where they stand alone.
+std::string python_spelling(const Json& value);
+
 }  // namespace sluice

@@ -4,6 +4,7 @@
 
 #include "text/formats/history.h"
 #include "text/formats/unread.h"
+#include "text/grammar/arguments_form.h"
 #include "text/grammar/compiler.h"
 #include "text/grammar/form.h"
 #include "text/grammar/schema.h"
@@ -16,97 +17,6 @@ using form::sequence;
 using form::text;
 
 bool is_strict(const Json& tool) { return tool["function"].value("strict", Json()) == true; }
-
-// Of the enforceable schema `root`.
-Json resolved(const Json& schema, const Json& root) {
-  return schema.contains("$ref") ? *find_reference(schema["$ref"], root) : schema;
-}
-
-// Arguments that are written as parameters.
-class ParametersForm {
- public:
-  ParametersForm(const CallFormat& format, const Json& root) : markers_(format.parameter), root_(root) {}
-
-  Json of(const Json& schema) {
-    std::vector<Json> parts;
-    for (const auto& [name, property] : schema["properties"].get_ref<const Json::object_t&>()) {
-      const Json& required = schema["required"];
-      Json part = parameter(text(name), property);
-      parts.push_back(std::find(required.begin(), required.end(), name) != required.end() ? part
-                                                                                          : form::optional(part));
-    }
-    // Beside declared ones, a free name might repeat one of them with another value.
-    if (const Json& others = schema["additionalProperties"]; parts.empty() && others != false) {
-      return form::repeated(
-          parameter(form::pattern("[A-Za-z0-9_.$-]{1,64}"), others == true ? Json::object() : others));
-    }
-    return sequence(std::move(parts));
-  }
-
- private:
-  Json parameter(const Json& key, const Json& schema) {
-    return sequence({text(markers_.open), key, value(schema, types_admitted(schema, root_), 0), text(markers_.padding),
-                     text(markers_.close)});
-  }
-
-  // From the end of the key. The parser reads it as one of `types`.
-  Json value(const Json& given, JsonTypes types, int depth) {
-    const Json& schema = resolved(given, root_);
-    const auto written = [&](bool is_string, const Json& content) {
-      check_form_size(bytes_ += format_json(content).size());
-      const bool is_plain = is_string || markers_.json_key_close.empty();
-      return sequence({text(is_plain ? markers_.key_close : markers_.json_key_close), text(markers_.padding), content});
-    };
-    const auto any_string = [&] { return written(true, form::bare_string(schema, trimmed(markers_.close))); };
-    std::vector<Json> options;
-    if (schema.contains("enum")) {
-      for (const Json& item : schema["enum"]) {
-        const std::string spelling = item.is_string() ? item.get<std::string>() : format_json(item);
-        if (!markers_.json_key_close.empty() || typed_json(spelling, types) == format_json(item)) {
-          options.push_back(written(item.is_string(), text(spelling)));
-        }
-      }
-    } else if (schema.contains("anyOf") && depth < 2) {
-      for (const Json& option : schema["anyOf"]) {
-        options.push_back(value(option, types, depth + 1));
-      }
-    } else if (schema.value("type", "") == "string" || (schema.empty() && markers_.json_key_close.empty())) {
-      return any_string();
-    } else {
-      Json whole = schema;
-      if (format_json(schema).find("#/$defs/") != std::string::npos) {
-        whole["$defs"] = root_.value("$defs", Json::object());
-      }
-      options = {written(false, form::json(std::move(whole)))};
-      if (schema.empty()) {
-        options.push_back(any_string());
-      }
-    }
-    return either(std::move(options));
-  }
-
-  const CallFormat::Parameter& markers_;
-  const Json& root_;
-  size_t bytes_ = 0;  // of the values so far, each of which has its own copy of what it refers to
-};
-
-Json arguments_form(const CallFormat& format, Json parameters, const std::string& tool_name) {
-  const std::string name = fmt::format("the schema of the tool `{:.64}`", tool_name);
-  parameters.emplace("type", "object");
-  const Json schema = enforceable_schema(parameters, name);
-  const Json options = schema.value("anyOf", Json::array({schema}));
-  ParametersForm as_parameters(format, schema);
-  std::vector<Json> forms;
-  for (const Json& option : options) {
-    const bool has_counts = option.contains("minProperties") || option.contains("maxProperties");
-    if (option.value("type", "") != "object" || (format.has_parameters() && has_counts)) {
-      fail<ChatRequestError>("{} cannot be enforced: at # it must have the `type` object{}. Change it.", name,
-                             has_counts ? ", and no `minProperties` or `maxProperties`" : "");
-    }
-    forms.push_back(format.has_parameters() ? as_parameters.of(option) : Json());
-  }
-  return format.has_parameters() ? either(std::move(forms)) : form::json(schema);
-}
 
 // None where any arguments will do. A model that is made to call a tool is held to its schema if that can be done; one
 // that chooses to is left its own order of arguments, unless the tool is strict.

@@ -40,6 +40,13 @@ Json json(Json schema) {
   return {{"type", "json_schema"}, {"json_schema", std::move(schema)}, {"max_whitespace_cnt", space_limit}};
 }
 
+Json gemma_object(Json schema) {
+  return {{"type", "json_schema"},
+          {"json_schema", std::move(schema)},
+          {"style", "gemma"},
+          {"max_whitespace_cnt", space_limit}};
+}
+
 Json bare_string(const Json& schema, std::string_view closing_marker) {
   if (schema.contains("pattern") || schema.contains("format")) {
     return {{"type", "json_schema"}, {"json_schema", schema}, {"style", "qwen_xml"}};

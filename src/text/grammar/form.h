@@ -15,8 +15,9 @@ Json text(std::string_view exact);
 Json pattern(std::string_view regex);
 Json space();
 Json any_text_without(const std::vector<std::string_view>& markers);
-// These take an enforceable schema. The second is for a string that is written with no quotes or escapes.
+// These take an enforceable schema. The last is for a string that is written with no quotes or escapes.
 Json json(Json schema);
+Json gemma_object(Json schema);
 Json bare_string(const Json& schema, std::string_view closing_marker);
 
 Json sequence(std::vector<Json> parts);

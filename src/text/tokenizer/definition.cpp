@@ -4,6 +4,13 @@
 
 namespace sluice {
 
+void TokenizerDefinition::rank_by_id() {
+  scores.resize(kinds.size());
+  for (size_t token = 0; token < scores.size(); ++token) {
+    scores[token] = -static_cast<double>(token);
+  }
+}
+
 void TokenizerDefinition::frame_as_bert(Token start, Token end) {
   single_frame = {{start}, {FramePart::first_text}, {end}};
   pair_frame = {{start}, {FramePart::first_text}, {end}, {FramePart::second_text, 1}, {end, 1}};

@@ -95,6 +95,9 @@ struct TokenizerDefinition {
   Frame single_frame{{FramePart::first_text}};
   Frame pair_frame{{FramePart::first_text}, {FramePart::second_text, 1}};
 
+  // As tiktoken merges: the pair that makes the lowest id goes first.
+  void rank_by_id();
+
   // "[CLS] A [SEP] B [SEP]", where B and its end have type 1.
   void frame_as_bert(Token start, Token end);
   // "<s> A </s> </s> B </s>", all of type 0.

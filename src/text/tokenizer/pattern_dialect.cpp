@@ -1,7 +1,11 @@
 #include "text/tokenizer/pattern_dialect.h"
 
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "format/diagnosis.h"
@@ -11,6 +15,40 @@ namespace {
 
 // Unicode's White_Space. PCRE2's own \s also takes U+180E, which left that set in 2013.
 constexpr std::string_view white_space = R"(\t-\r\x{85}\p{Z})";
+
+// The script alone, without the punctuation that it shares, as its bare name meant before 10.40.
+constexpr std::string_view han_script = PCRE2_MINOR >= 40 ? R"(\p{sc:Han})" : R"(\p{Han})";
+
+// Each major category, and then the second letters of its parts.
+constexpr std::string_view general_categories[] = {"Lultmo", "Mnce", "Ndlo", "Pcdseifo", "Smcko", "Zslp", "Ccfson"};
+
+// Of the "\p{L}" or "\p{Lu}" that starts `text`; 0 for anything else.
+size_t category_bytes(std::string_view text) {
+  for (const std::string_view letters : general_categories) {
+    if (text.size() >= 6 && text.starts_with(R"(\p{)") && text[3] == letters[0]) {
+      return text[4] == '}' ? 5 : letters.find(text[4], 1) < letters.size() && text[5] == '}' ? 6 : 0;
+    }
+  }
+  return 0;
+}
+
+// The members of a class that has the general categories which `members` does not name.
+std::string other_categories(std::string_view members) {
+  const auto names = [&](std::string_view part) { return members.find(part) != std::string_view::npos; };
+  std::string others;
+  for (const std::string_view letters : general_categories) {
+    const std::string major = fmt::format("\\p{{{}", letters[0]);
+    if (!names(major)) {
+      others += major + '}';
+      continue;
+    }
+    for (const char letter : letters.substr(1)) {
+      const std::string minor = major + letter + '}';
+      others += names(minor) || names(major + '}') ? "" : minor;
+    }
+  }
+  return others;
+}
 
 bool is_one_of(char letter, std::string_view letters) { return letters.find(letter) != std::string_view::npos; }
 
@@ -42,6 +80,8 @@ class Translation {
       replace(2, fmt::format("[^{}]", white_space));
     } else if (letter == 'u') {
       replace(6, fmt::format("\\x{{{}}}", rest_.substr(2, 4)));
+    } else if (constexpr std::string_view script = R"(\p{Han})"; rest_.starts_with(script)) {
+      replace(script.size(), han_script);
     } else if (is_one_of(letter, "pPx") && rest_.substr(2).starts_with('{')) {
       const size_t bytes = std::min(rest_.find('}'), rest_.size() - 1) + 1;
       // Only general categories, such as \p{Lu}: a script's name takes in its shared punctuation in PCRE2 alone.
@@ -61,7 +101,27 @@ class Translation {
       refuse(2);  // nested and intersected classes
     }
     in_class_ = rest_[0] != ']';
+    if (!in_class_ && std::exchange(in_difference_, false)) {
+      rest_.starts_with("]]") ? replace(2, "]") : refuse(2);
+      return;
+    }
     copy(1);
+  }
+
+  // PCRE2 has no "[A&&[^B]]". Where A is general categories, it is the class of all but the other categories and B.
+  // A look-ahead would do for any A, but takes stack at each character of a run.
+  bool open_difference() {
+    size_t end = 1;
+    while (const size_t bytes = category_bytes(rest_.substr(end))) {
+      end += bytes;
+    }
+    constexpr std::string_view minus = "&&[^";
+    if (end == 1 || !rest_.substr(end).starts_with(minus)) {
+      return false;
+    }
+    replace(end + minus.size(), "[^" + other_categories(rest_.substr(1, end - 1)));
+    in_difference_ = true;
+    return true;
   }
 
   void operator_or_letter() {
@@ -73,7 +133,9 @@ class Translation {
       refuse(3);
     }
     in_class_ = rest_[0] == '[';
-    copy(1);
+    if (!in_class_ || !open_difference()) {
+      copy(1);
+    }
   }
 
   void replace(size_t bytes, std::string_view with) {
@@ -92,6 +154,7 @@ class Translation {
   std::string_view source_;
   std::string out_;
   bool in_class_ = false;
+  bool in_difference_ = false;  // so two brackets end the class
 };
 
 }  // namespace

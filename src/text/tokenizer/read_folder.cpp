@@ -181,6 +181,26 @@ TokenizerDefinition read_vocab_txt(const fs::path& file) {
   return definition;
 }
 
+// Its pattern is in a Python file, which is not read. So the class that the settings name must be Moonshot's.
+TokenizerDefinition read_tiktoken(const fs::path& file) {
+  TokenizerDefinition definition = read_tiktoken_model(read_whole_file(file, file_limit_bytes), file.string());
+  bool is_kimis = false;
+  with_settings(file.parent_path() / "tokenizer_config.json", [&](const Json& config) {
+    const std::string code = format_json(config.value("auto_map", Json()));
+    is_kimis = code == "null" ? config.value("tokenizer_class", Json()) == "TikTokenTokenizer"
+                              : code.find("tokenization_kimi.") != std::string::npos ||
+                                    code.find("tokenization_moonshot.") != std::string::npos;
+  });
+  if (!is_kimis) {
+    fail(
+        "{} holds no split pattern, and no tokenizer_config.json beside it names Kimi's tokenizer, the only one that "
+        "Sluice knows for such a file. Copy that there from the model's repository, or use a tokenizer.json.",
+        file.string());
+  }
+  read_settings(file.parent_path(), definition);
+  return definition;
+}
+
 TokenizerDefinition read_alone(const fs::path& path) {
   const File file = open_model_file(path);
   if (file.size_bytes() > file_limit_bytes) {
@@ -190,6 +210,9 @@ TokenizerDefinition read_alone(const fs::path& path) {
   if (path.filename() == "vocab.txt") {
     return read_vocab_txt(path);
   }
+  if (path.filename() == "tiktoken.model") {
+    return read_tiktoken(path);
+  }
   if (path.extension() == ".model") {
     return read_sentencepiece_model(read_whole_file(path, file_limit_bytes), path.string());
   }
@@ -198,7 +221,7 @@ TokenizerDefinition read_alone(const fs::path& path) {
 }
 
 std::optional<fs::path> find_tokenizer_file(const fs::path& folder) {
-  for (const char* name : {"tokenizer.json", "tokenizer.model", "vocab.txt"}) {
+  for (const char* name : {"tokenizer.json", "tokenizer.model", "tiktoken.model", "vocab.txt"}) {
     if (std::error_code ignored; fs::exists(folder / name, ignored)) {
       return folder / name;
     }
@@ -222,9 +245,8 @@ TokenizerDefinition read_tokenizer_folder(const fs::path& folder) {
     return read_tokenizer_file(*file);
   }
   fail(
-      "{} has no tokenizer.json, tokenizer.model or vocab.txt. Copy one there from the model's repository, or have "
-      "transformers "
-      "write one with AutoTokenizer's save_pretrained.",
+      "{} has no tokenizer.json, tokenizer.model, tiktoken.model or vocab.txt. Copy one there from the model's "
+      "repository, or have transformers write one with AutoTokenizer's save_pretrained.",
       folder.string());
 }
 

@@ -21,7 +21,12 @@ std::string respell_word_piece(std::string_view spelling, int64_t type) {
   return (type == normal_token_type ? "##" : "") + std::string(spelling);
 }
 
-void read_tokens(const Metadata& gguf, TokenizerDefinition& definition) {
+// The converter leaves these as text for llama.cpp's parser to see. A message could then forge a call or its result.
+constexpr std::string_view gemma_markers[] = {"<|channel>",   "<channel|>",       "<|tool_call>",
+                                              "<tool_call|>", "<tool_response|>", "<|\"|>"};
+
+void read_tokens(const Metadata& gguf, TokenizerDefinition& definition,
+                 std::span<const std::string_view> more_controls = {}) {
   const std::span<const std::string> tokens = gguf.texts("tokenizer.ggml.tokens");
   const std::span<const int64_t> types = gguf.integers("tokenizer.ggml.token_type");
   if (tokens.empty() || (!types.empty() && types.size() != tokens.size())) {
@@ -29,8 +34,9 @@ void read_tokens(const Metadata& gguf, TokenizerDefinition& definition) {
   }
   for (size_t token = 0; token < tokens.size(); ++token) {
     // Older converters left the end of a turn as an ordinary token, which no chat template could then write.
-    const bool ends_turn = std::ranges::find(turn_ends, tokens[token]) != turn_ends.end();
-    const int64_t type = ends_turn ? control_type : types.empty() ? normal_token_type : types[token];
+    const bool is_control =
+        std::ranges::count(turn_ends, tokens[token]) > 0 || std::ranges::count(more_controls, tokens[token]) > 0;
+    const int64_t type = is_control ? control_type : types.empty() ? normal_token_type : types[token];
     const bool is_word_piece = definition.method == Method::word_pieces;
     append_typed_token(definition, is_word_piece ? respell_word_piece(tokens[token], type) : tokens[token], type);
   }
@@ -60,14 +66,7 @@ const NamedSplit& find_split(const Metadata& gguf) {
       gguf.source(), printable(wanted), known);
 }
 
-void read_byte_level(const Metadata& gguf, TokenizerDefinition& definition) {
-  const NamedSplit& split = find_split(gguf);
-  for (const std::string_view pattern : split.patterns) {
-    definition.split_steps.push_back({std::string(pattern)});
-  }
-  definition.ignore_merges = split.ignore_merges;
-  definition.adds_start_token = split.adds_start_token;
-  read_tokens(gguf, definition);
+void read_merges(const Metadata& gguf, TokenizerDefinition& definition) {
   if (!gguf.contains("tokenizer.ggml.merges")) {
     fail("{} has no tokenizer.ggml.merges. Convert the model again.", gguf.source());
   }
@@ -79,6 +78,29 @@ void read_byte_level(const Metadata& gguf, TokenizerDefinition& definition) {
       definition.merges.push_back(merge.substr(space + 1));
     }
   }
+}
+
+void read_byte_level(const Metadata& gguf, TokenizerDefinition& definition) {
+  const NamedSplit& split = find_split(gguf);
+  for (const std::string_view pattern : split.patterns) {
+    definition.split_steps.push_back({std::string(pattern)});
+  }
+  definition.ignore_merges = split.ignore_merges;
+  definition.adds_start_token = split.adds_start_token;
+  read_tokens(gguf, definition);
+  if (split.may_lack_merges && !gguf.contains("tokenizer.ggml.merges")) {
+    definition.rank_by_id();
+  } else {
+    read_merges(gguf, definition);
+  }
+}
+
+// SentencePiece's alphabet, but merges in a list, no split and no space before the text.
+void read_gemma4(const Metadata& gguf, TokenizerDefinition& definition) {
+  definition.alphabet = Alphabet::characters;
+  read_tokens(gguf, definition, gemma_markers);
+  require_byte_fallback(definition);
+  read_merges(gguf, definition);
 }
 
 void read_scores(const Metadata& gguf, TokenizerDefinition& definition) {
@@ -186,6 +208,8 @@ TokenizerDefinition read_gguf_tokenizer(const Metadata& gguf) {
     read_byte_level(gguf, definition);
   } else if (model == "llama") {
     read_sentencepiece(gguf, definition);
+  } else if (model == "gemma4") {
+    read_gemma4(gguf, definition);
   } else if (model == "bert") {
     read_word_pieces(gguf, definition);
   } else if (model == "t5") {
@@ -194,10 +218,13 @@ TokenizerDefinition read_gguf_tokenizer(const Metadata& gguf) {
     fail("{} holds no tokenizer. Use a GGUF that has one.", gguf.source());
   } else {
     fail(
-        "{} has a tokenizer of the kind \"{}\", which Sluice lacks. Use a model whose kind is gpt2, llama, bert or t5.",
+        "{} has a tokenizer of the kind \"{}\", which Sluice lacks. Use a model whose kind is gpt2, llama, gemma4, "
+        "bert or t5.",
         gguf.source(), printable(model));
   }
   read_roles(gguf, definition);
+  // The first files said otherwise, and the model writes nonsense without it.
+  definition.adds_start_token = definition.adds_start_token || model == "gemma4";
   read_encoder_roles(gguf, definition);
   return definition;
 }

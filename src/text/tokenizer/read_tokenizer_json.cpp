@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "format/diagnosis.h"
+#include "text/tokenizer/base64.h"
 #include "text/tokenizer/character_map.h"
 #include "text/tokenizer/pattern_dialect.h"
 #include "text/tokenizer/readers.h"
@@ -41,27 +42,6 @@ void flatten(const Json& step, const char* list_key, std::vector<const Json*>& o
 std::string pattern_of(const Json& step) {
   const Json& pattern = step.at("pattern");
   return pattern.contains("Regex") ? text_of(pattern, "Regex") : literal_pattern(text_of(pattern, "String"));
-}
-
-// Empty where it is not base64.
-std::string decode_base64(std::string_view text) {
-  constexpr std::string_view digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t bits = 0;
-  int bit_count = 0;
-  for (const char letter : text.substr(0, text.find('='))) {
-    const size_t digit = digits.find(letter);
-    if (digit == std::string_view::npos) {
-      return {};
-    }
-    bits = bits << 6 | digit;
-    bit_count += 6;
-    if (bit_count >= 8) {
-      bit_count -= 8;
-      bytes += static_cast<char>(bits >> bit_count);
-    }
-  }
-  return bytes;
 }
 
 class Reader {
@@ -201,6 +181,11 @@ class Reader {
 
   void read_pre_tokenizer(const Json& step) {
     const std::string type = text_of(step, "type");
+    // Gemma splits at spaces, of which its normaliser has left none.
+    if (definition_.normaliser.marks_spaces && type == "Split" && text_of(step.at("pattern"), "String") == " " &&
+        !step.value("invert", false)) {
+      return;
+    }
     // Our patterns see plain text. After these steps, the library's would see it respelt.
     if (byte_level_ || metaspace_ || (definition_.normaliser.marks_spaces && type != "Metaspace")) {
       // Falcon alone splits after ByteLevel, and on ASCII digits, which respelling leaves as they are.

@@ -21,10 +21,13 @@ TokenizerDefinition read_tokenizer_json(std::istream& json, const std::string& s
 // Tokenizes as the sentencepiece library does, from the bytes of a tokenizer.model.
 TokenizerDefinition read_sentencepiece_model(std::string_view bytes, const std::string& source);
 
+// Tokenizes as the tiktoken library does with Kimi's pattern, from the text of a tiktoken.model.
+TokenizerDefinition read_tiktoken_model(std::string_view text, const std::string& source);
+
 // A .json or .model file, or a vocab.txt, with the settings that transformers keeps beside it.
 TokenizerDefinition read_tokenizer_file(const std::filesystem::path& file);
 
-// The tokenizer.json or, failing that, the tokenizer.model or the vocab.txt of a Hugging Face folder.
+// The tokenizer.json or, failing that, the tokenizer.model, tiktoken.model or vocab.txt of a model's folder.
 TokenizerDefinition read_tokenizer_folder(const std::filesystem::path& folder);
 
 // Any of those files, a folder with one, or anything that Checkpoint opens.

@@ -51,22 +51,24 @@ constexpr std::string_view deepseek_v3_words = R"([!-/:-@\[-`{-~][A-Za-z]+|[^\r\
 
 std::span<const NamedSplit> named_splits() {
   static const std::vector<NamedSplit> table{
-      {{"gpt-2", "olmo", "mpt", "phi-2", "roberta-bpe"}, {gpt2_pattern}},
+      {{"gpt-2", "olmo", "mpt", "phi-2", "roberta-bpe", "granite-docling"}, {gpt2_pattern}},
       {{"refact", "smollm", "starcoder", "command-r"}, {R"(\p{N})", gpt2_pattern}},
-      {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3"},
+      {.names = {"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"},
        .patterns = {llama3_pattern},
        .ignore_merges = true,
        .adds_start_token = true},
-      {{"dbrx", "smaug-bpe"}, {llama3_pattern}},
+      {.names = {"glm4", "glm5"}, .patterns = {llama3_pattern}, .ignore_merges = true},
+      {{"dbrx", "smaug-bpe", "chatglm-bpe"}, {llama3_pattern}},
       {{"qwen2", "deepseek-r1-qwen"}, {qwen2_pattern}},
       {{"qwen35"}, {qwen35_pattern}},
-      {.names = {"tekken"}, .patterns = {tekken_pattern}, .ignore_merges = true, .adds_start_token = true},
-      {{"gpt-4o", "llama4"}, {gpt4o_pattern}},
+      {.names = {"tekken", "pixtral"}, .patterns = {tekken_pattern}, .ignore_merges = true, .adds_start_token = true},
+      {{"gpt-4o", "llama4", "minimax-m2"}, {gpt4o_pattern}},
+      {.names = {"kimi-k2"}, .patterns = {kimi_pattern}, .ignore_merges = true, .may_lack_merges = true},
       {{"falcon"}, {falcon_punctuation, gpt2_pattern, "[0-9][0-9][0-9]"}},
       {{"deepseek-coder"}, {R"([\r\n])", R"(\s?\p{L}+)", R"(\s?\p{P}+)", deepseek_asian_scripts, R"(\p{N})"}},
       {{"deepseek-llm"},
        {R"([\r\n])", deepseek_cased_letters, deepseek_punctuation, R"(\s+$)", deepseek_asian_scripts, R"(\p{N}+)"}},
-      {{"deepseek-v3"}, {R"(\p{N}{1,3})", deepseek_v3_han_and_kana, deepseek_v3_words}},
+      {{"deepseek-v3", "joyai-llm"}, {R"(\p{N}{1,3})", deepseek_v3_han_and_kana, deepseek_v3_words}},
   };
   return table;
 }

@@ -14,12 +14,22 @@ inline constexpr auto turn_ends = std::to_array<std::string_view>({
     "<|eot_id|>",
     "<|eom_id|>",
     "<|eot|>",
+    "<|eom|>",
     "<|EOT|>",
     "<|end|>",
     "<|return|>",
     "<|call|>",
     "<end_of_turn>",
     "<｜end▁of▁sentence｜>",
+    "[EOS]",
+    "[EOT]",
+    "[e~[",
+    "<eos>",
+    "<turn|>",
+    // GLM and Gemma 4 end by opening the turn of the one who is to answer.
+    "<|user|>",
+    "<|observation|>",
+    "<|tool_response>",
 });
 
 }  // namespace sluice

@@ -21,6 +21,16 @@ constexpr auto bytes_by_letter = [] {
   return table;
 }();
 
+constexpr auto letters_by_byte = [] {
+  std::array<int16_t, 256> table{};
+  for (size_t letter = 0; letter < bytes_by_letter.size(); ++letter) {
+    if (bytes_by_letter[letter] >= 0) {
+      table[bytes_by_letter[letter]] = letter;
+    }
+  }
+  return table;
+}();
+
 size_t hash_of(std::string_view piece) { return std::hash<std::string_view>()(piece); }
 
 // [token]: its entry among the added tokens, or null.
@@ -54,6 +64,19 @@ bool append_spelt_bytes(Alphabet alphabet, std::string_view spelling, std::strin
     spelling.remove_prefix(next.bytes);
   }
   return true;
+}
+
+std::string spell_bytes(std::string_view bytes) {
+  std::string spelling;
+  for (const unsigned char byte : bytes) {
+    const int letter = letters_by_byte[byte];
+    if (letter < 0x80) {
+      spelling += static_cast<char>(letter);
+    } else {
+      spelling += {static_cast<char>(0xC0 | letter >> 6), static_cast<char>(0x80 | (letter & 0x3F))};
+    }
+  }
+  return spelling;
 }
 
 std::optional<unsigned char> fallback_byte(std::string_view spelling) {

@@ -16,6 +16,9 @@ namespace sluice {
 // Appends the bytes that a file's spelling stands for. False where it is not written in that alphabet.
 bool append_spelt_bytes(Alphabet alphabet, std::string_view spelling, std::string& out);
 
+// The other way, in GPT-2's alphabet.
+std::string spell_bytes(std::string_view bytes);
+
 // The byte that "<0x0A>" and its like stand for.
 std::optional<unsigned char> fallback_byte(std::string_view spelling);
 

@@ -1,0 +1,223 @@
+#include "text/grammar/arguments_form.h"
+
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include "base/ascii.h"
+#include "text/chat_template.h"
+#include "text/formats/json_types.h"
+#include "text/formats/unread.h"
+#include "text/grammar/compiler.h"
+#include "text/grammar/form.h"
+#include "text/grammar/schema.h"
+
+namespace sluice {
+namespace {
+
+using form::either;
+using form::sequence;
+using form::text;
+
+constexpr std::string_view free_name = "[A-Za-z0-9_.$-]{1,64}";
+
+// Of the enforceable schema `root`.
+Json resolved(const Json& schema, const Json& root) {
+  return schema.contains("$ref") ? *find_reference(schema["$ref"], root) : schema;
+}
+
+// A part of `root` as a schema of its own.
+Json standing_alone(Json schema, const Json& root) {
+  if (format_json(schema).find("#/$defs/") != std::string::npos) {
+    schema["$defs"] = root.value("$defs", Json::object());
+  }
+  return schema;
+}
+
+bool is_required(const std::string& name, const Json& object) {
+  const Json& required = object["required"];
+  return std::find(required.begin(), required.end(), name) != required.end();
+}
+
+// The schema of the properties with free names, or null where there are none. Beside declared ones, a free name might
+// repeat one of them with another value.
+Json free_properties(const Json& object) {
+  const Json& others = object["additionalProperties"];
+  return !object["properties"].empty() || others == false ? Json() : others == true ? Json::object() : others;
+}
+
+// Arguments that are written as parameters.
+class ParametersForm {
+ public:
+  ParametersForm(const CallFormat& format, const Json& root) : markers_(format.parameter), root_(root) {}
+
+  Json of(const Json& schema) {
+    std::vector<Json> parts;
+    for (const auto& [name, property] : schema["properties"].get_ref<const Json::object_t&>()) {
+      Json part = parameter(text(name), property);
+      parts.push_back(is_required(name, schema) ? part : form::optional(part));
+    }
+    if (const Json others = free_properties(schema); !others.is_null()) {
+      return form::repeated(parameter(form::pattern(free_name), others));
+    }
+    return sequence(std::move(parts));
+  }
+
+ private:
+  Json parameter(const Json& key, const Json& schema) {
+    return sequence({text(markers_.open), key, value(schema, types_admitted(schema, root_), 0), text(markers_.padding),
+                     text(markers_.close)});
+  }
+
+  // From the end of the key. The parser reads it as one of `types`.
+  Json value(const Json& given, JsonTypes types, int depth) {
+    const Json& schema = resolved(given, root_);
+    const auto written = [&](bool is_string, const Json& content) {
+      check_form_size(bytes_ += format_json(content).size());
+      const bool is_plain = is_string || markers_.json_key_close.empty();
+      return sequence({text(is_plain ? markers_.key_close : markers_.json_key_close), text(markers_.padding), content});
+    };
+    const auto any_string = [&] { return written(true, form::bare_string(schema, trimmed(markers_.close))); };
+    std::vector<Json> options;
+    if (schema.contains("enum")) {
+      for (const Json& item : schema["enum"]) {
+        const std::string spelling = item.is_string() ? item.get<std::string>() : format_json(item);
+        if (!markers_.json_key_close.empty() || typed_json(spelling, types) == format_json(item)) {
+          options.push_back(written(item.is_string(), text(spelling)));
+        }
+      }
+    } else if (schema.contains("anyOf") && depth < 2) {
+      for (const Json& option : schema["anyOf"]) {
+        options.push_back(value(option, types, depth + 1));
+      }
+    } else if (schema.value("type", "") == "string" || (schema.empty() && markers_.json_key_close.empty())) {
+      return any_string();
+    } else {
+      options = {written(false, form::json(standing_alone(schema, root_)))};
+      if (schema.empty()) {
+        options.push_back(any_string());
+      }
+    }
+    return either(std::move(options));
+  }
+
+  const CallFormat::Parameter& markers_;
+  const Json& root_;
+  size_t bytes_ = 0;  // of the values so far, each of which has its own copy of what it refers to
+};
+
+// Python's keyword arguments. Any value may be JSON, and one that is not nested may be spelt in Python's way too.
+class KeywordsForm {
+ public:
+  explicit KeywordsForm(const Json& root) : root_(root) {}
+
+  Json of(const Json& schema) { return sequence({text("("), within_brackets(schema), text(")")}); }
+
+ private:
+  Json within_brackets(const Json& schema) {
+    const Json comma = text(", ");
+    if (const Json others = free_properties(schema); !others.is_null()) {
+      const Json one = keyword(form::pattern(free_name), others);
+      return form::optional(sequence({one, form::repeated(sequence({comma, one}))}));
+    }
+    Json some;  // one or more of the keywords so far, with all those that are required
+    bool may_be_none = true;
+    for (const auto& [name, property] : schema["properties"].get_ref<const Json::object_t&>()) {
+      const Json one = keyword(text(name), property);
+      const Json next = sequence({comma, one});
+      const bool is_needed = is_required(name, schema);
+      const Json longer = some.is_null() ? one : sequence({some, is_needed ? next : form::optional(next)});
+      some = may_be_none && !some.is_null() ? either({one, longer}) : longer;
+      may_be_none = may_be_none && !is_needed;
+    }
+    return some.is_null() ? text("") : may_be_none ? form::optional(some) : some;
+  }
+
+  Json keyword(const Json& name, const Json& schema) {
+    std::vector<Json> options = {form::json(standing_alone(schema, root_))};
+    check_form_size(bytes_ += format_json(options[0]).size());
+    const Json whole = resolved(schema, root_);
+    for (const Json& option : whole.value("anyOf", Json::array({whole}))) {
+      add_python_spellings(option, options);
+    }
+    return sequence({name, text("="), either(std::move(options))});
+  }
+
+  static void add_python_spellings(const Json& schema, std::vector<Json>& options) {
+    const auto is_any = [&](const char* type) { return schema.empty() || schema == Json{{"type", type}}; };
+    if (is_any("string")) {
+      options.push_back(form::pattern(R"('([^'\\]|\\['\\nrt])*')"));
+    }
+    Json values = schema.value("enum", Json::array());
+    for (const Json& word : {Json(true), Json(false), Json()}) {
+      if (is_any(word.type_name())) {
+        values.push_back(word);
+      }
+    }
+    for (const Json& value : values) {
+      if (value.is_boolean() || value.is_null()) {
+        options.push_back(text(python_spelling(value)));
+      } else if (value.is_string() && value.get<std::string>().find_first_of("'\\") == std::string::npos) {
+        options.push_back(text("'" + value.get<std::string>() + "'"));
+      }
+    }
+  }
+
+  const Json& root_;
+  size_t bytes_ = 0;  // of the values so far, each of which has its own copy of what it refers to
+};
+
+// Gemma 4 was trained on properties in alphabetical order. Held to another, it would skip those that it passed.
+void sort_properties(Json& schema) {
+  for (const char* keyword : {"properties", "$defs", "anyOf", "prefixItems"}) {
+    if (schema.contains(keyword)) {
+      std::for_each(schema[keyword].begin(), schema[keyword].end(), sort_properties);
+    }
+  }
+  for (const char* keyword : {"items", "additionalProperties"}) {
+    if (schema.contains(keyword)) {
+      sort_properties(schema[keyword]);
+    }
+  }
+  if (schema.contains("properties")) {
+    std::vector<std::string> names;
+    for (const auto& property : schema["properties"].get_ref<const Json::object_t&>()) {
+      names.push_back(property.first);
+    }
+    std::ranges::stable_sort(names, {}, lower_case);
+    Json sorted = Json::object();
+    for (const std::string& name : names) {
+      sorted[name] = std::move(schema["properties"][name]);
+    }
+    schema["properties"] = std::move(sorted);
+  }
+}
+
+}  // namespace
+
+Json arguments_form(const CallFormat& format, Json parameters, const std::string& tool_name) {
+  const std::string name = fmt::format("the schema of the tool `{:.64}`", tool_name);
+  parameters.emplace("type", "object");
+  Json schema = enforceable_schema(parameters, name);
+  const bool is_by_name = format.has_parameters() || format.notation == CallFormat::Notation::python;
+  ParametersForm as_parameters(format, schema);
+  KeywordsForm as_keywords(schema);
+  std::vector<Json> forms;
+  for (const Json& option : schema.value("anyOf", Json::array({schema}))) {
+    const bool has_counts = option.contains("minProperties") || option.contains("maxProperties");
+    if (option.value("type", "") != "object" || (is_by_name && has_counts)) {
+      fail<ChatRequestError>("{} cannot be enforced: at # it must have the `type` object{}. Change it.", name,
+                             has_counts ? ", and no `minProperties` or `maxProperties`" : "");
+    }
+    if (is_by_name) {
+      forms.push_back(format.has_parameters() ? as_parameters.of(option) : as_keywords.of(option));
+    }
+  }
+  if (format.notation == CallFormat::Notation::gemma) {
+    sort_properties(schema);
+    return form::gemma_object(std::move(schema));
+  }
+  return is_by_name ? either(std::move(forms)) : form::json(schema);
+}
+
+}  // namespace sluice
