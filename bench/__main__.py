@@ -4,6 +4,7 @@ workloads (ram, disk and quality by default):
   ram        decode and prefill of `small` (0.8 GB), all in memory
   disk       decode and prefill of `wide` (3.7 GB) in a third of its size, from a cold start
   quality    perplexity of `small` over 1,000 tokens
+  quantize   our Q4_K_M of Granite against `small`, which is llama.cpp's: size, perplexity, distance from BF16
   cores      decode and prefill of `shape` (18.6 GB) on the CPU; Sluice alone unless a peer is given
   gpu        the same on a GPU
   hit-rates  eviction policies on the routing traces in --traces

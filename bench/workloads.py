@@ -17,6 +17,7 @@ from bench.gpu_bars import GPU_WORKLOADS
 from bench.hardware import disk_bytes_per_s, forget_cached_pages, read_through
 from bench.memory_limit import memory_limit
 from bench.process import progress
+from bench.quantising import quantize
 from bench.report import Result, Row
 from bench.serving import SERVER_WORKLOADS
 from bench.traces import experts_named_in, read_traces
@@ -231,6 +232,7 @@ WORKLOADS: dict[str, Callable[[Equipment], Result]] = {
     "ram": ram,
     "disk": disk,
     "quality": quality,
+    "quantize": quantize,
     "cores": cores,
     "gpu": gpu,
     "hit-rates": hit_rates,

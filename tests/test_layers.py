@@ -14,7 +14,7 @@ ROWS = [
     ["cpu", "cuda"],
     ["experts"],
     ["model"],
-    ["engine"],
+    ["engine", "quantise"],
     ["embed", "hub", "cluster"],
     ["server"],
     ["app"],

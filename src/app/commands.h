@@ -18,6 +18,7 @@ void add_connect_command(Command& program);
 void add_pull_command(Command& program);
 void add_list_command(Command& program);
 void add_remove_command(Command& program);
+void add_quantize_command(Command& program);
 void add_install_onnx_command(Command& program);
 void add_qualify_command(Command& program);
 

@@ -17,6 +17,7 @@ int main(int argc, char** argv) {
     sluice::add_pull_command(program);
     sluice::add_list_command(program);
     sluice::add_remove_command(program);
+    sluice::add_quantize_command(program);
     sluice::add_install_onnx_command(program);
     sluice::add_qualify_command(program);
   });

@@ -24,9 +24,6 @@ constexpr uint64_t string_limit_bytes = 64 * mib;
 constexpr uint64_t list_length_limit = 4'194'304;
 constexpr uint64_t decoded_limit_bytes = 256 * mib;
 constexpr uint32_t rank_limit = 4;
-constexpr int64_t default_alignment_bytes = 32;
-
-enum class ValueType : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, list, u64, i64, f64 };
 
 // Reads the fields of a header in order, through a buffer, and keeps count of the memory that they will take.
 class Cursor {
@@ -119,36 +116,36 @@ Metadata::Value read_one_or_list(Cursor& cursor, bool is_list) {
 }
 
 Metadata::Value read_value(Cursor& cursor, std::string_view key) {
-  auto type = cursor.number<ValueType>();
-  const bool is_list = type == ValueType::list;
+  auto type = cursor.number<GgufValueType>();
+  const bool is_list = type == GgufValueType::list;
   if (is_list) {
-    type = cursor.number<ValueType>();
+    type = cursor.number<GgufValueType>();
   }
   switch (type) {
-    case ValueType::u8:
+    case GgufValueType::u8:
       return read_one_or_list<uint8_t>(cursor, is_list);
-    case ValueType::i8:
+    case GgufValueType::i8:
       return read_one_or_list<int8_t>(cursor, is_list);
-    case ValueType::u16:
+    case GgufValueType::u16:
       return read_one_or_list<uint16_t>(cursor, is_list);
-    case ValueType::i16:
+    case GgufValueType::i16:
       return read_one_or_list<int16_t>(cursor, is_list);
-    case ValueType::u32:
+    case GgufValueType::u32:
       return read_one_or_list<uint32_t>(cursor, is_list);
-    case ValueType::i32:
+    case GgufValueType::i32:
       return read_one_or_list<int32_t>(cursor, is_list);
-    case ValueType::u64:  // only a hash or a seed uses the top bit, and those keep their bits
-    case ValueType::i64:
+    case GgufValueType::u64:  // only a hash or a seed uses the top bit, and those keep their bits
+    case GgufValueType::i64:
       return read_one_or_list<int64_t>(cursor, is_list);
-    case ValueType::f32:
+    case GgufValueType::f32:
       return read_one_or_list<float>(cursor, is_list);
-    case ValueType::f64:
+    case GgufValueType::f64:
       return read_one_or_list<double>(cursor, is_list);
-    case ValueType::boolean:
+    case GgufValueType::boolean:
       return is_list ? read_one_or_list<uint8_t>(cursor, true) : Metadata::Value(cursor.number<uint8_t>() != 0);
-    case ValueType::string:
+    case GgufValueType::string:
       return read_one_or_list<std::string>(cursor, is_list);
-    case ValueType::list:
+    case GgufValueType::list:
       fail("{}: {} is a list of lists, which Sluice does not read. Write the file again without that key.",
            cursor.file().path().string(), printable(key));
   }
@@ -171,20 +168,17 @@ void check_magic_and_version(Cursor& cursor) {
   }
 }
 
-Metadata read_metadata(Cursor& cursor, uint64_t key_count) {
-  Metadata metadata(cursor.file().path().string());
-  for (uint64_t i = 0; i < key_count; ++i) {
-    std::string key = cursor.string(key_limit_bytes);
-    if (metadata.contains(key)) {
-      refuse_damaged(cursor.file(), "it has two keys named {}", printable(key));
-    }
-    Metadata::Value value = read_value(cursor, key);
-    metadata.set(std::move(key), std::move(value));
+void read_key(Cursor& cursor, GgufHeader& header) {
+  const uint64_t offset = cursor.position();
+  std::string key = cursor.string(key_limit_bytes);
+  if (header.metadata.contains(key)) {
+    refuse_damaged(cursor.file(), "it has two keys named {}", printable(key));
   }
-  return metadata;
+  header.metadata.set(key, read_value(cursor, key));
+  header.keys.push_back({std::move(key), offset, cursor.position() - offset});
 }
 
-NamedTensor read_tensor(Cursor& cursor, uint64_t alignment_bytes) {
+void read_tensor(Cursor& cursor, uint64_t alignment_bytes, GgufHeader& header) {
   std::string name = cursor.string(tensor_name_limit_bytes);
   const auto rank = cursor.number<uint32_t>();
   if (rank > rank_limit) {
@@ -192,16 +186,16 @@ NamedTensor read_tensor(Cursor& cursor, uint64_t alignment_bytes) {
                    rank_limit);
   }
   // The file gives the innermost first.
-  std::array<uint64_t, rank_limit> extents{};
+  std::vector<uint64_t>& extents = header.extents.emplace_back(rank);
   for (uint32_t axis = rank; axis > 0; --axis) {
     extents[axis - 1] = cursor.number<uint64_t>();
   }
-  Tensor tensor = measure_tensor(cursor.file(), name, ggml_encoding(cursor.number<uint32_t>()), {extents.data(), rank});
+  Tensor tensor = measure_tensor(cursor.file(), name, ggml_encoding(cursor.number<uint32_t>()), extents);
   tensor.offset = cursor.number<uint64_t>();
   if (tensor.offset % alignment_bytes != 0) {
     refuse_damaged(cursor.file(), "the offset of tensor {} is not a multiple of {}", printable(name), alignment_bytes);
   }
-  return {std::move(name), std::move(tensor)};
+  header.tensors.push_back({std::move(name), std::move(tensor)});
 }
 
 }  // namespace
@@ -213,15 +207,18 @@ GgufHeader read_gguf_header(const File& file) {
   check_magic_and_version(cursor);
   const uint64_t tensor_count = cursor.count("tensors", tensor_count_limit, smallest_tensor_bytes, sizeof(NamedTensor));
   const uint64_t key_count = cursor.count("keys", key_count_limit, smallest_key_bytes, sizeof(Metadata::Value));
-  GgufHeader header{.metadata = read_metadata(cursor, key_count)};
+  GgufHeader header{.metadata = Metadata(file.path().string())};
+  while (header.keys.size() < key_count) {
+    read_key(cursor, header);
+  }
 
   const auto alignment_bytes =
-      static_cast<uint64_t>(header.metadata.integer("general.alignment").value_or(default_alignment_bytes));
+      static_cast<uint64_t>(header.metadata.integer("general.alignment").value_or(gguf_alignment_bytes));
   if (!std::has_single_bit(alignment_bytes) || alignment_bytes > gib) {
     refuse_damaged(file, "its alignment of {} is not a power of two up to 1 GiB", alignment_bytes);
   }
   while (header.tensors.size() < tensor_count) {
-    header.tensors.push_back(read_tensor(cursor, alignment_bytes));
+    read_tensor(cursor, alignment_bytes, header);
   }
   header.data_offset = round_up(cursor.position(), alignment_bytes);
   return header;

@@ -1,0 +1,34 @@
+// A file that is written as NAME.partial, and becomes NAME only once it is whole and on the disk.
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "base/file.h"
+#include "base/output_file.h"
+
+namespace sluice {
+
+// Fails where writing `destination` would destroy one of `sources`, or anything that is not a plain file.
+void check_destination(const std::filesystem::path& destination, std::span<const File> sources);
+
+class DraftFile {
+ public:
+  // Takes over what a killed run left. Fails where another process is writing it, or where `bytes` will not fit.
+  DraftFile(const std::filesystem::path& destination, uint64_t bytes);
+  DraftFile(const DraftFile&) = delete;
+  DraftFile& operator=(const DraftFile&) = delete;
+  // Deletes it, unless it was published.
+  ~DraftFile() { discard(); }
+
+  OutputFile& output() { return output_; }
+  void publish() { output_.publish(destination_); }
+
+ private:
+  void discard();
+
+  std::filesystem::path destination_;
+  OutputFile output_;
+};
+
+}  // namespace sluice

@@ -1,0 +1,1 @@
+sluice_tests(quantise sluice_quantise)

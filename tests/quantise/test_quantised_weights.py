@@ -1,0 +1,105 @@
+"""What `sluice quantize` writes, as the gguf package and llama.cpp read it, and against llama-quantize's."""
+
+import json
+
+import gguf
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType as TensorType
+
+from bench.gguf_export import model_tensors
+from bench.gguf_file import Tensor, write_gguf
+from model import reference, tiny_models
+from quantise.files import floats_of, keys_of, llama_logprobs, relative_error, run, tensors_of
+
+# The mean error of a log-probability that each may cause in the wide model.
+DRIFTS = {"Q4_K_M": 0.15, "Q5_K_M": 0.08, "Q6_K": 0.05, "Q8_0": 0.03}
+
+
+def with_extras(wide, path, keys=None, tensors=(), **options):
+    metadata = tiny_models.metadata(wide.model) | (keys or {})
+    return write_gguf(path, metadata, [*model_tensors(wide.model), *tensors], **options)[-1]
+
+
+def plain(name, values, kind=TensorType.F32):
+    return Tensor(name, values.shape, kind, values.copy)
+
+
+@pytest.mark.parametrize("kind", DRIFTS)
+def test_llama_cpp_and_sluice_both_stay_near_transformers(sluice, llama_tool, quantize, wide, tmp_path, kind):
+    ours = quantize(wide.folder, tmp_path / "ours.gguf", kind)
+    assert keys_of(ours)["general.file_type"][1] == gguf.LlamaFileType[f"MOSTLY_{kind}"]
+    tokens, theirs = llama_logprobs(llama_tool("llama-perplexity"), ours)
+    scored = json.loads(sluice("score", ours, "-", "--ids", "--json", stdin=json.dumps(tokens)).stdout)["logprobs"]
+    exact = reference.logprobs(wide.model, tokens)
+    assert np.abs(scored - exact).mean() < DRIFTS[kind]
+    assert np.abs(theirs - exact[-len(theirs) :]).mean() < DRIFTS[kind]
+    assert np.abs(theirs - scored[-len(theirs) :]).mean() < 0.04
+
+
+@pytest.mark.parametrize("kind", DRIFTS)
+def test_file_is_about_as_large_as_llama_quantizes_and_no_further_off(llama_tool, quantize, wide, tmp_path, kind):
+    ours = quantize(wide.gguf, tmp_path / "ours.gguf", kind)
+    run(llama_tool("llama-quantize"), wide.gguf, tmp_path / "theirs.gguf", kind, 1)
+    assert ours.stat().st_size == pytest.approx((tmp_path / "theirs.gguf").stat().st_size, rel=0.03)
+
+    exact, mine, theirs = map(tensors_of, (wide.gguf, ours, tmp_path / "theirs.gguf"))
+    floats = [{name for name in made if made[name].tensor_type == TensorType.F32} for made in (mine, theirs)]
+    assert floats[0] == floats[1]
+    alike = [name for name in exact if mine[name].tensor_type == theirs[name].tensor_type and name not in floats[0]]
+    assert len(alike) > 10
+    for name in alike:
+        assert relative_error(mine[name], exact[name]) < 1.005 * relative_error(theirs[name], exact[name]), name
+
+
+@pytest.mark.parametrize(
+    ("kind", "columns", "expected"),
+    [("Q4_K_M", 96, "Q5_0"), ("Q5_K_M", 288, "Q5_1"), ("Q6_K", 32, "Q8_0"), ("Q4_K_M", 48, "F16")],
+)
+def test_row_that_fits_no_k_block_gets_a_type_that_it_fits(quantize, wide, tmp_path, kind, columns, expected):
+    values = np.random.default_rng(0).standard_normal((3, 131, columns), np.float32)
+    source = with_extras(wide, tmp_path / "source.gguf", tensors=[plain("odd.weight", values)])
+    written = tensors_of(quantize(source, tmp_path / "ours.gguf", kind))["odd.weight"]
+    assert written.tensor_type.name == expected
+    rounded = gguf.dequantize(gguf.quantize(values, written.tensor_type), written.tensor_type)
+    assert np.linalg.norm(floats_of(written) - values.ravel()) < 1.01 * np.linalg.norm(rounded - values)
+
+
+def test_split_gguf_keeps_its_keys_in_their_types_and_tensors_that_sluice_does_not_run(quantize, wide, tmp_path):
+    random = np.random.default_rng(0)
+    table = random.integers(1 << 30, size=(267, 4), dtype=np.int32)
+    extras = [
+        plain("blk.4.nextn.eh_proj.weight", random.standard_normal((256, 512), np.float32)),
+        plain("blk.4.ssm_conv1d.weight", random.standard_normal((256, 256), np.float32)),
+        plain("blk.4.ffn_up_exps.bias", random.standard_normal((256, 256), np.float32)),
+        plain("blk.4.table.weight", table, TensorType.I32),
+    ]
+    keys = {"general.name": "Modèle", "own.flags": [True, False], "own.bytes": b"\x00\xff", "general.file_type": 0}
+    whole = with_extras(wide, tmp_path / "whole.gguf", keys, extras)
+    last_part = with_extras(wide, tmp_path / "split.gguf", keys, extras, tensors_per_part=20)
+    ours = quantize(last_part, tmp_path / "ours.gguf")
+
+    counts = [gguf.GGUFValueType.UINT32]
+    renewed = {"general.file_type": (counts, 15), "general.quantization_version": (counts, 2)}
+    assert keys_of(ours) == keys_of(whole) | renewed
+    mine, exact = tensors_of(ours), tensors_of(whole)
+    assert [(name, list(mine[name].shape)) for name in mine] == [(name, list(exact[name].shape)) for name in exact]
+    assert [mine[extra.name].tensor_type.name for extra in extras] == ["Q4_K", "F32", "F32", "I32"]
+    assert np.array_equal(mine["blk.4.table.weight"].data, table)
+    assert relative_error(mine[extras[0].name], exact[extras[0].name]) < 0.08
+
+
+def test_quantised_source_is_rounded_again_only_where_that_saves_room(sluice, quantize, wide, tmp_path):
+    source = quantize(wide.gguf, tmp_path / "source.gguf", "Q5_K_M")
+    assert "already quantised" in sluice("quantize", source, tmp_path / "smaller.gguf").stderr
+    before, smaller = tensors_of(source), tensors_of(tmp_path / "smaller.gguf")
+    name = "blk.1.ffn_up_exps.weight"
+    assert smaller[name].tensor_type == TensorType.Q4_K
+    assert relative_error(smaller[name], before[name]) < 0.08
+    larger = tensors_of(quantize(source, tmp_path / "larger.gguf", "Q8_0"))
+    assert all(np.array_equal(larger[name].data, before[name].data) for name in before)
+
+
+def test_bytes_do_not_depend_on_threads_or_memory(quantize, wide, tmp_path):
+    choices = [["--threads", 1], ["--threads", 3], ["--threads", 64, "--memory", "1G"]]
+    assert len({quantize(wide.folder, tmp_path / "ours.gguf", "Q4_K_M", *flags).read_bytes() for flags in choices}) == 1
