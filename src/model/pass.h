@@ -35,6 +35,8 @@ struct Needs {
   uint64_t window_page_bytes = 0;  // the same for those that keep a window
   int window_tokens = 0;           // the longest of those windows, the token itself included
   uint64_t state_bytes = 0;        // of one sequence, over all layers; each share is a multiple of 64
+  int streams = 0;                 // where a model has several residual streams
+  int carried_words = 0;           // of 32 bits, for each token: what a block leaves for a later one
 
   // A block takes this many floats for each token.
   void add_rows(uint64_t floats) { row_bytes = std::max(row_bytes, sizeof(float) * floats); }
@@ -60,6 +62,9 @@ struct Pass {
   KeyValuePages window_pages;
   StateSlots state;
   bool last_has_all_rows;  // false where the last block will run on the output rows alone
+  // These outlive a block, and pass from one stage to the next.
+  float* streams = nullptr;      // [tokens, Needs::streams * width]
+  std::byte* carried = nullptr;  // [tokens, Needs::carried_words]
 
   const Matrix& matrix(Weight weight) const { return weights[weight.index]; }
   const float* floats(Weight weight) const { return floats_of(weights, weight); }
