@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "experts/band.h"
+
 namespace sluice {
 
 // Enough to read two experts while two others are computed.
@@ -27,7 +29,8 @@ std::vector<ExpertSlots::Arena> ExpertSlots::count_arenas(const ExpertCatalogue&
 }
 
 CacheBounds ExpertSlots::bounds(const ExpertCatalogue& catalogue) {
-  CacheBounds bounds;
+  const uint64_t landing_bytes = Band::landing_bytes(catalogue);
+  CacheBounds bounds{landing_bytes, landing_bytes};
   for (const Arena& arena : count_arenas(catalogue)) {
     // An arena's last huge page is resident as a whole.
     bounds.least_bytes += arena.least_slots() * arena.slot_bytes + huge_page_bytes;
@@ -62,6 +65,10 @@ ExpertSlots::ExpertSlots(const ExpertCatalogue& catalogue, const EvictionPolicy&
       arena.memory = next;
       next = arena.slot(arena.capacity);
     }
+  }
+  if (const uint64_t landing_bytes = Band::landing_bytes(catalogue); landing_bytes > 0) {
+    landing_pages_ = memory.empty() ? Pages(landing_bytes) : Pages();
+    landing_memory_ = {memory.empty() ? landing_pages_.data() : next, landing_bytes};
   }
 }
 

@@ -28,6 +28,9 @@ class ExpertSlots {
   // With `memory`, which is aligned for O_DIRECT, the slots lie there and are never resized.
   ExpertSlots(const ExpertCatalogue& catalogue, const EvictionPolicy& policy, std::span<std::byte> memory = {});
 
+  // Where packed experts land on their way to a slot. The bounds count it.
+  std::span<std::byte> landing_memory() const { return landing_memory_; }
+
   // Null for an expert that has no slot.
   std::byte* memory_of(int expert) const;
   // How many experts of this one's size there is room for.
@@ -82,6 +85,8 @@ class ExpertSlots {
   CacheBounds bounds_;
   std::vector<Arena> arenas_;
   std::vector<Place> places_;  // [experts]
+  Pages landing_pages_;        // unless the memory was given
+  std::span<std::byte> landing_memory_;
 };
 
 }  // namespace sluice

@@ -54,7 +54,7 @@ ExpertStore::ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::file
       first_expert_(first_experts(catalogue)),
       policy_(layer_sizes(catalogue)),
       slots_(catalogue, policy_, memory),
-      transfers_(std::move(reader), [this](Transfers::Piece& piece, int failure) { on_piece_end(piece, failure); }) {
+      transfers_(std::move(reader), slots_.landing_memory(), [this](Transfers::Piece& piece, int failure) { on_piece_end(piece, failure); }) {
   for (const std::vector<StoredExpert>& layer : catalogue) {
     table_.resize(std::max(table_.size(), layer.size()));
     for (const StoredExpert& expert : layer) {
@@ -175,8 +175,8 @@ ExpertLeases ExpertStore::acquire(int layer, std::span<const int32_t> routed) {
   drop_guesses();
   // Those that hold a slot already come first: the others may have to wait for it.
   std::ranges::sort(missing_, {}, [&](int expert) {
-    const StoredMatrix& gate = entries_[expert].transfer.stored->front();
-    return std::tuple(!entries_[expert].loading, gate.file, gate.offset);
+    const StoredMatrix& up = (*entries_[expert].transfer.stored)[1];
+    return std::tuple(!entries_[expert].loading, up.file, up.offset);
   });
   feed_disk();
   return ExpertLeases(*this);

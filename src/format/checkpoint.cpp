@@ -1,15 +1,17 @@
 #include "format/checkpoint.h"
 
 #include <algorithm>
-#include <limits>
 #include <string>
 #include <utility>
 
-#include "format/diagnosis.h"
+#include "base/error.h"
+#include "format/assemble.h"
 #include "format/gguf_config.h"
 #include "format/gguf_parts.h"
 #include "format/json_config.h"
+#include "format/locate.h"
 #include "format/model_files.h"
+#include "format/quantisation.h"
 #include "format/safetensors.h"
 #include "format/tensor_names.h"
 #include "format/tensor_table.h"
@@ -17,51 +19,25 @@
 namespace sluice {
 namespace {
 
-// "fp8", "awq" and the like, or empty. These rename tensors and add scales beside them, so a check of each tensor's
-// type would miss them. The config alone is not proof: it outlives dequantisation, and may speak of a vision tower.
-std::string foreign_quantisation(const Metadata& config, const TensorTable& tensors, const std::string& layers_prefix) {
-  const auto setting = config.values().lower_bound("quantization_config.");
-  const bool declared = setting != config.values().end() && setting->first.starts_with("quantization_config.");
-  if (!declared || std::ranges::none_of(tensors.entries(), [&](const auto& entry) {
-        return entry.first.starts_with(layers_prefix) && !tensor_type_of(entry.second.encoding);
-      })) {
-    return {};
-  }
-  return printable(config.text("quantization_config.quant_method").value_or("an unnamed method"));
-}
-
-StoredMatrix locate(const TensorSlice& slice, const File& file) {
-  const Tensor& tensor = *slice.tensor;
-  const std::optional<TensorType> type = tensor_type_of(tensor.encoding);
-  if (!type) {
-    fail(
-        "{} stores {} as {}, which Sluice does not support. It supports {}. Use another quantisation of the model, "
-        "such as Q4_K_M or Q8_0.",
-        file.path().string(), slice.name, tensor.encoding.name, supported_type_names());
-  }
-  const uint64_t pieces = slice.rows == TensorSlice::Rows::all ? 1 : 2;
-  constexpr uint64_t side_limit = std::numeric_limits<int>::max();
-  if (tensor.bytes == 0 || tensor.rows > side_limit || tensor.columns > side_limit || tensor.rows % pieces != 0 ||
-      (!slice.matrix && tensor.matrices != 1)) {
-    refuse_damaged(file, "tensor {} has the shape {} x {} x {}, which does not suit its role", slice.name,
-                   tensor.matrices, tensor.rows, tensor.columns);
-  }
-  const MatrixShape shape{*type, static_cast<int>(tensor.rows / pieces), static_cast<int>(tensor.columns)};
-  const uint64_t piece = slice.matrix.value_or(0) * pieces + (slice.rows == TensorSlice::Rows::second_half ? 1 : 0);
-  return {shape, tensor.file, tensor.offset + piece * shape.bytes()};
+// Methods that Sluice lacks rename tensors, so a check of each tensor's type would miss them. The config alone is not
+// proof: it outlives dequantisation, and may speak of a vision tower.
+bool has_quantised_layers(const TensorTable& tensors, const std::string& layers_prefix) {
+  return std::ranges::any_of(tensors.entries(), [&](const auto& entry) {
+    return entry.first.starts_with(layers_prefix) && !tensor_type_of(entry.second.encoding);
+  });
 }
 
 }  // namespace
 
 struct Checkpoint::Contents {
   std::optional<StoredMatrix> resolve(const std::optional<TensorSlice>& slice) const {
-    if (!quantisation.empty()) {
+    if (is_refused) {
       fail(
-          "{} is quantised with {} (its quantization_config), which Sluice does not support. Use the model's BF16 or "
-          "F16 weights, or a GGUF of it such as Q4_K_M.",
-          path.string(), quantisation);
+          "{} is quantised with {} (its quantization_config), which Sluice does not support. Use the model's BF16, FP8 "
+          "or NVFP4 weights, or a GGUF of it such as Q4_K_M.",
+          path.string(), quantisation.unsupported);
     }
-    return slice ? std::optional(locate(*slice, tensors.files()[slice->tensor->file])) : std::nullopt;
+    return slice ? std::optional(locator.locate(*slice)) : std::nullopt;
   }
 
   Container container = Container::config_only;
@@ -70,7 +46,9 @@ struct Checkpoint::Contents {
   Metadata gguf_metadata;
   TensorTable tensors;
   std::optional<TensorNames> names;  // made once `tensors` is full
-  std::string quantisation;          // refused only when weights are asked for: the settings are still of use
+  Quantisation quantisation;
+  bool is_refused = false;  // but only when weights are asked for: the settings are still of use
+  Locator locator{tensors, quantisation};
 };
 
 Checkpoint::Checkpoint(const std::filesystem::path& path) : contents_(std::make_unique<Contents>()) {
@@ -90,9 +68,10 @@ Checkpoint::Checkpoint(const std::filesystem::path& path) : contents_(std::make_
       add_safetensors(shard, contents.tensors);
     }
   }
-  contents.names.emplace(contents.tensors, files.container,
-                         contents.config.flag("tie_word_embeddings").value_or(false));
-  contents.quantisation = foreign_quantisation(contents.config, contents.tensors, contents.names->layers_prefix());
+  contents.names.emplace(contents.tensors, files.container, contents.config);
+  contents.quantisation = read_quantisation(contents.config);
+  contents.is_refused = !contents.quantisation.unsupported.empty() &&
+                        has_quantised_layers(contents.tensors, contents.names->layers_prefix());
 }
 
 Checkpoint::Checkpoint(Checkpoint&&) noexcept = default;
@@ -116,7 +95,7 @@ std::optional<StoredMatrix> Checkpoint::expert(int layer, int index, ExpertPart 
 std::optional<StoredMatrix> Checkpoint::native(std::string_view name) const {
   std::optional<TensorSlice> slice = contents_->names->native(name);
   Tensor flat;
-  if (slice) {
+  if (slice && tensor_type_of(slice->tensor->encoding)) {
     flat = *slice->tensor;
     flat.rows *= std::exchange(flat.matrices, 1);
     slice->tensor = &flat;
@@ -124,8 +103,16 @@ std::optional<StoredMatrix> Checkpoint::native(std::string_view name) const {
   return contents_->resolve(slice);
 }
 
+TensorType Checkpoint::assumed_type(std::string_view gguf_name, int columns) const {
+  return sluice::assumed_type(config(), gguf_name, columns);
+}
+
 void Checkpoint::read(const StoredMatrix& stored, uint64_t offset, std::span<std::byte> out) const {
-  files()[stored.file].read(stored.offset + offset, out);
+  if (stored.packing) {
+    read_assembled(files(), stored, offset, out);
+  } else {
+    files()[stored.file].read(stored.offset + offset, out);
+  }
 }
 
 }  // namespace sluice

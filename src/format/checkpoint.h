@@ -1,4 +1,4 @@
-// A model's files as one view of settings and tensor locations, whichever container they are in. Reads no weights.
+// A model's files as one view of settings and tensor locations, whichever container they are in.
 #pragma once
 
 #include <cstdint>
@@ -10,18 +10,11 @@
 
 #include "base/file.h"
 #include "format/metadata.h"
-#include "format/tensor_type.h"
+#include "format/stored_matrix.h"
 
 namespace sluice {
 
 enum class Container { gguf, safetensors, config_only };
-
-// Where one matrix lies.
-struct StoredMatrix {
-  MatrixShape shape;
-  int file = 0;  // an index into Checkpoint::files()
-  uint64_t offset = 0;
-};
 
 enum class ExpertPart { gate, up, down };
 
@@ -48,13 +41,16 @@ class Checkpoint {
   // By its GGUF name, whatever the container: "token_embd.weight", "blk.3.attn_q.bias". Empty where there is no such
   // tensor; fails where it is of a type that Sluice lacks.
   std::optional<StoredMatrix> matrix(std::string_view name) const;
-  // The same for one routed expert, whether experts are saved one by one, stacked, or with gate and up fused.
+  // The same for one routed expert, whether experts are saved one by one, stacked, fused or transposed.
   std::optional<StoredMatrix> expert(int layer, int index, ExpertPart part) const;
   // By the container's own name, which for safetensors follows the text model's prefix: "layers.3.mixer.A_log". A stack
-  // of matrices is shown as one, with all their rows.
+  // of matrices is shown as one, with all their rows. A quantised matrix goes by the name that it had before, and
+  // integers are shown as floats.
   std::optional<StoredMatrix> native(std::string_view name) const;
+  // For a bare config.json: the type that its quantization_config, or else its dtype, implies for a matrix.
+  TensorType assumed_type(std::string_view gguf_name, int columns) const;
 
-  // Fills `out` with the matrix's bytes from `offset` on, as rows of its type's blocks.
+  // Fills `out` with the matrix's bytes from `offset` on, as rows of whole blocks. Any thread may call it.
   void read(const StoredMatrix& stored, uint64_t offset, std::span<std::byte> out) const;
 
  private:

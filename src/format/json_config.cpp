@@ -16,7 +16,7 @@
 namespace sluice {
 namespace {
 
-constexpr uint64_t config_limit_bytes = 4 * mib;
+constexpr uint64_t config_limit_bytes = 32 * mib;
 constexpr int setting_count_limit = 20'000;
 constexpr size_t key_limit_bytes = 256;
 
@@ -65,9 +65,24 @@ void flatten(const Json& object, const std::string& prefix, Settings& settings) 
   }
 }
 
+// ModelOpt may give every expert's matrices an entry here, which only says what their tensors show.
+std::string without_quantised_layers(std::string text) {
+  constexpr std::string_view key = "\"quantized_layers\": {";
+  const size_t found = text.find(key);
+  if (found == std::string::npos) {
+    return text;
+  }
+  const size_t begin = found + key.size();
+  size_t end = begin;
+  for (int depth = 1; end < text.size() && (depth += (text[end] == '{') - (text[end] == '}')) > 0;) {
+    ++end;
+  }
+  return text.erase(begin, end - begin);
+}
+
 Settings read_settings(const std::filesystem::path& path) {
   const File file = open_model_file(path);
-  const std::string text = first_bytes(file, config_limit_bytes);
+  const std::string text = without_quantised_layers(first_bytes(file, config_limit_bytes));
   // Counted before parsing, which takes time quadratic in the keys of one object.
   if (file.size_bytes() > config_limit_bytes || std::ranges::count(text, ':') > setting_count_limit) {
     fail(
@@ -143,6 +158,13 @@ void normalise_rope(Settings& settings) {
   settings.emplace("rope_parameters.rope_type", "default");
 }
 
+void add_modelopt_settings(const std::filesystem::path& path, Settings& settings) {
+  if (std::error_code ignored; std::filesystem::exists(path, ignored)) {
+    Settings modelopt = read_settings(path);
+    add_group(settings, "quantization_config.", take_group(modelopt, "quantization."));
+  }
+}
+
 void add_generation_defaults(const std::filesystem::path& path, Settings& settings) {
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     return;
@@ -164,6 +186,7 @@ Metadata read_json_config(const std::filesystem::path& path) {
   normalise_rope(settings);
   if (path.filename() == "config.json") {
     add_generation_defaults(path.parent_path() / "generation_config.json", settings);
+    add_modelopt_settings(path.parent_path() / "hf_quant_config.json", settings);
   } else if (!settings.contains("model_type")) {
     fail("{} is not a model's config: it has no model_type. Name the model's folder or its config.json.",
          path.string());

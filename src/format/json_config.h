@@ -7,7 +7,7 @@
 
 namespace sluice {
 
-// A file named config.json brings in the generation_config.json beside it.
+// A file named config.json brings in the generation_config.json and hf_quant_config.json beside it.
 Metadata read_json_config(const std::filesystem::path& path);
 
 }  // namespace sluice

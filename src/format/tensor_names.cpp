@@ -10,9 +10,13 @@
 namespace sluice {
 namespace {
 
-// Where transformers puts a text model: alone, inside a multimodal one (three ways), or saved with no head.
+// Where a text model is: alone (two ways), inside a multimodal one (three ways), or saved with no prefix. Layers for
+// multi-token prediction are under "mtp.", or numbered past the model's own, and nothing asks for them.
 constexpr auto model_prefixes = std::to_array<std::string_view>(
-    {"model.", "model.language_model.", "language_model.model.", "language_model.", ""});
+    {"model.", "backbone.", "model.language_model.", "language_model.model.", "language_model.", ""});
+
+// These save a stack of experts as [experts, inputs, outputs]. The shape cannot show it, as it may be square.
+constexpr auto transposing_families = std::to_array<std::string_view>({"gpt_oss", "llama4", "llama4_text"});
 
 constexpr std::string_view block = "blk.";
 
@@ -71,15 +75,13 @@ constexpr auto gguf_experts = std::to_array<ExpertNames>({
     {"ffn_gate.{}.weight", "ffn_up.{}.weight", "ffn_down.{}.weight"},
 });
 
+// Within the module that holds them.
 constexpr auto hugging_face_experts = std::to_array<ExpertNames>({
-    {"mlp.experts.{}.gate_proj.weight", "mlp.experts.{}.up_proj.weight", "mlp.experts.{}.down_proj.weight"},
-    {"mlp.experts.gate_up_proj", "mlp.experts.gate_up_proj", "mlp.experts.down_proj"},
-    {"block_sparse_moe.experts.{}.w1.weight", "block_sparse_moe.experts.{}.w3.weight",
-     "block_sparse_moe.experts.{}.w2.weight"},
-    {"block_sparse_moe.input_linear.weight", "block_sparse_moe.input_linear.weight",
-     "block_sparse_moe.output_linear.weight"},
-    {"block_sparse_moe.experts.gate_up_proj", "block_sparse_moe.experts.gate_up_proj",
-     "block_sparse_moe.experts.down_proj"},
+    {"experts.{}.gate_proj.weight", "experts.{}.up_proj.weight", "experts.{}.down_proj.weight"},
+    {"experts.{}.w1.weight", "experts.{}.w3.weight", "experts.{}.w2.weight"},
+    {"experts.gate_up_proj", "experts.gate_up_proj", "experts.down_proj"},
+    {"experts.gate_proj", "experts.up_proj", "experts.down_proj"},
+    {"input_linear.weight", "input_linear.weight", "output_linear.weight"},
 });
 
 std::string find_model_prefix(const TensorTable& tensors) {
@@ -95,6 +97,21 @@ std::string find_model_prefix(const TensorTable& tensors) {
   return std::string(model_prefixes.front());
 }
 
+// Each family has its own word for it, and Gemma 4 has none. Granite's experts are not called that.
+std::string find_experts_parent(const TensorTable& tensors, std::string_view layers_prefix) {
+  std::optional<std::string_view> least;  // so that the order of the table does not matter
+  for (const auto& entry : tensors.entries()) {
+    const std::string_view name = entry.first;
+    const size_t experts = name.starts_with(layers_prefix) ? name.find(".experts.", layers_prefix.size()) : name.npos;
+    if (experts != name.npos) {
+      const size_t number_end = name.find('.', layers_prefix.size());
+      const std::string_view parent = name.substr(number_end + 1, experts - number_end);
+      least = std::min(parent, least.value_or(parent));
+    }
+  }
+  return std::string(least.value_or("block_sparse_moe."));
+}
+
 std::optional<std::string_view> find_encoder_prefix(const TensorTable& tensors) {
   for (const std::string_view prefix : encoder_prefixes) {
     if (tensors.find(fmt::format("{}embeddings.word_embeddings.weight", prefix)) != nullptr) {
@@ -104,22 +121,29 @@ std::optional<std::string_view> find_encoder_prefix(const TensorTable& tensors) 
   return std::nullopt;
 }
 
-TensorSlice::Rows rows_of(const ExpertNames& names, ExpertPart part) {
+TensorSlice::Rows rows_of(const ExpertNames& names, ExpertPart part, bool interleaved) {
   if (part == ExpertPart::down || names[0] != names[1]) {
     return TensorSlice::Rows::all;
+  }
+  if (interleaved) {
+    return part == ExpertPart::gate ? TensorSlice::Rows::even : TensorSlice::Rows::odd;
   }
   return part == ExpertPart::gate ? TensorSlice::Rows::first_half : TensorSlice::Rows::second_half;
 }
 
 }  // namespace
 
-TensorNames::TensorNames(const TensorTable& tensors, Container container, bool tied_embeddings)
+TensorNames::TensorNames(const TensorTable& tensors, Container container, const Metadata& config)
     : tensors_(&tensors),
       container_(container),
-      tied_embeddings_(tied_embeddings),
+      tied_embeddings_(config.flag("tie_word_embeddings").value_or(false)),
       encoder_prefix_(find_encoder_prefix(tensors)),
       model_prefix_(container == Container::gguf ? "" : find_model_prefix(tensors)),
-      layers_prefix_(container == Container::gguf ? "blk." : model_prefix_ + "layers.") {}
+      layers_prefix_(container == Container::gguf ? "blk." : model_prefix_ + "layers."),
+      experts_parent_(container == Container::gguf ? "" : find_experts_parent(tensors, layers_prefix_)),
+      transposes_stacks_(container != Container::gguf &&
+                         std::ranges::count(transposing_families, config.text("model_type")) > 0),
+      interleaves_gate_and_up_(container != Container::gguf && config.text("model_type") == "gpt_oss") {}
 
 std::optional<TensorSlice> TensorNames::matrix(std::string_view gguf_name) const {
   if (container_ == Container::gguf) {
@@ -131,7 +155,7 @@ std::optional<TensorSlice> TensorNames::matrix(std::string_view gguf_name) const
     return find_in_encoder(role, suffix);
   }
   if (role == "token_embd") {
-    std::optional<TensorSlice> embedding = find(fmt::format("{}embed_tokens{}", model_prefix_, suffix));
+    std::optional<TensorSlice> embedding = find_any({"embed_tokens", "embeddings", "embedding", "embed"}, suffix);
     // Of two tied tensors, the safetensors package keeps the one whose name sorts first.
     return !embedding && tied_embeddings_ ? find_head(suffix) : embedding;
   }
@@ -139,14 +163,14 @@ std::optional<TensorSlice> TensorNames::matrix(std::string_view gguf_name) const
     return find_head(suffix);
   }
   if (role == "output_norm") {
-    return find(fmt::format("{}norm{}", model_prefix_, suffix));
+    return find_any({"norm", "norm_f", "embedding_norm"}, suffix);
   }
   return role.starts_with(block) ? find_in_layer(role.substr(block.size()), suffix) : std::nullopt;
 }
 
 std::optional<TensorSlice> TensorNames::expert(int layer, int index, ExpertPart part) const {
   using Table = std::span<const ExpertNames>;
-  const std::string prefix = layers_prefix_ + std::to_string(layer) + '.';
+  const std::string prefix = layers_prefix_ + std::to_string(layer) + '.' + experts_parent_;
   for (const ExpertNames& names : container_ == Container::gguf ? Table(gguf_experts) : Table(hugging_face_experts)) {
     std::string name = prefix + std::string(names[static_cast<size_t>(part)]);
     const size_t slot = name.find("{}");
@@ -160,21 +184,43 @@ std::optional<TensorSlice> TensorNames::expert(int layer, int index, ExpertPart 
     }
     if (stacked) {
       slice->matrix = index;
-      slice->rows = rows_of(names, part);
+      slice->rows = rows_of(names, part, interleaves_gate_and_up_);
+      // gpt-oss's MXFP4 has a dimension for its blocks, which run along rows as everyone else's do.
+      slice->is_transposed = transposes_stacks_ && slice->tensor->rank != 4;
     }
     return !stacked || (index >= 0 && std::cmp_less(index, slice->tensor->matrices)) ? slice : std::nullopt;
   }
   return std::nullopt;
 }
 
+std::optional<TensorSlice> TensorNames::native(std::string_view name) const {
+  return find(model_prefix_ + std::string(name));
+}
+
 std::optional<TensorSlice> TensorNames::find(std::string name) const {
   const Tensor* tensor = tensors_->find(name);
+  for (const char* suffix : {"_packed", "_blocks"}) {
+    if (tensor == nullptr && container_ != Container::gguf) {
+      tensor = tensors_->find(name + suffix);
+    }
+  }
   return tensor != nullptr ? std::optional(TensorSlice{std::move(name), tensor}) : std::nullopt;
 }
 
+std::optional<TensorSlice> TensorNames::find_any(std::initializer_list<std::string_view> modules,
+                                                 std::string_view suffix) const {
+  for (const std::string_view prefix : {std::string_view(model_prefix_), std::string_view()}) {
+    for (const std::string_view module : modules) {
+      if (auto slice = find(fmt::format("{}{}{}", prefix, module, suffix))) {
+        return slice;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<TensorSlice> TensorNames::find_head(std::string_view suffix) const {
-  std::optional<TensorSlice> head = find(fmt::format("lm_head{}", suffix));
-  return head ? head : find(fmt::format("language_model.lm_head{}", suffix));
+  return find_any({"lm_head", "language_model.lm_head", "head"}, suffix);
 }
 
 std::optional<TensorSlice> TensorNames::find_in_layer(std::string_view layer_and_role, std::string_view suffix) const {

@@ -36,7 +36,7 @@ void check_extents(const File& file, uint64_t data_offset, std::span<const Named
 }  // namespace
 
 Tensor measure_tensor(const File& file, std::string_view name, Encoding encoding, std::span<const uint64_t> extents) {
-  Tensor tensor{.encoding = std::move(encoding)};
+  Tensor tensor{.encoding = std::move(encoding), .rank = static_cast<int>(extents.size())};
   uint64_t bound = 1;  // counts a zero extent as one, so that it cannot hide an overflow among the others
   for (const uint64_t extent : extents) {
     if (extent > extent_limit / bound) {

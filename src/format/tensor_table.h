@@ -23,6 +23,7 @@ struct Tensor {
   uint64_t matrices = 1;
   uint64_t rows = 1;
   uint64_t columns = 1;
+  int rank = 0;
   int file = 0;
   uint64_t offset = 0;
   uint64_t bytes = 0;

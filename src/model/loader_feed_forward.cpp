@@ -96,7 +96,12 @@ ExpertLayer LayerLoader::experts(Gated gated, int rows_width) const {
   const int width = rows_width > 0 ? rows_width : load_.width();
   std::vector<StoredExpert>& layer = model().experts.emplace_back();
   model().expert_layers.push_back(index_);
+  layer.reserve(count);
   for (int index = 0; index < count; ++index) {
+    if (is_bare() && index > 0) {
+      layer.push_back(layer.front());
+      continue;
+    }
     const auto part = [&](ExpertPart which, int rows, int columns) {
       if (is_bare()) {
         return assumed(name_of("ffn_up_exps.weight"), rows, columns);

@@ -66,9 +66,8 @@ std::optional<StoredMatrix> Tensors::find(std::string_view role) const {
   return names.empty() ? checkpoint_.matrix(name_of(role)) : std::nullopt;
 }
 
-StoredMatrix Tensors::assumed(std::string_view /*name*/, int rows, int columns) const {
-  return {
-      .shape = {checkpoint_.config().text("dtype") == "float32" ? TensorType::f32 : TensorType::bf16, rows, columns}};
+StoredMatrix Tensors::assumed(std::string_view name, int rows, int columns) const {
+  return {.shape = {checkpoint_.assumed_type(name, columns), rows, columns}};
 }
 
 StoredMatrix Tensors::checked(const std::optional<StoredMatrix>& found, std::string_view name, int rows,

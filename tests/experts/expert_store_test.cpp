@@ -9,6 +9,7 @@
 
 #include "experts/replayed_cache.h"
 #include "experts/scripted_reader.h"
+#include "format/assemble.h"
 #include "support/error_message.h"
 #include "support/temporary_folder.h"
 
@@ -40,7 +41,45 @@ class ExpertStoreTest : public ::testing::Test {
         }
       }
     }
-    contents.resize(offset);
+    fill(offset);
+  }
+
+  // Layer 0 is FP8. Layer 1 is NVFP4 with gate and up interleaved. Layer 2 is transposed, with the two side by side.
+  // Layer 3 has no gate, and a plain up.
+  void make_packed(int rows, int experts) {
+    store.reset();
+    catalogue.assign(layers, std::vector<StoredExpert>(experts));
+    constexpr int columns = 1280;
+    const auto share = [](const Packing& packing) { return std::make_shared<const Packing>(packing); };
+    const auto fp8 = share({{Grid{Cell::e4m3, 1, 1, columns, 1}, Grid{Cell::bf16, 128, 128, columns / 64, 2}}});
+    uint64_t offset = 1234;
+    const auto next = [&](TensorType type, const std::shared_ptr<const Packing>& packing) {
+      StoredMatrix matrix{{type, rows, columns}, 0, offset + 300'001, packing, {{{0, offset + 5}, {0, offset}}}};
+      const Tile both{0, rows + 1, 0, columns};
+      offset = matrix.offset + (packing ? packing->range_of(0, both).end + 2 * rows : matrix.shape.bytes());
+      return matrix;
+    };
+    const auto pair = [&](TensorType type, Packing packing, int second_row) {
+      StoredExpert expert{next(type, share(packing)), {}, next(TensorType::fp8, fp8)};
+      expert[1] = expert[0];
+      packing.first_row = second_row;
+      expert[1].packing = share(packing);
+      return expert;
+    };
+    const std::array nvfp4{Grid{Cell::e2m1_pair, 1, 2, columns / 2, 1}, Grid{Cell::e4m3, 1, 16, columns / 16, 1},
+                           Grid{Cell::f32, 2 * rows, columns, 4, 4}};
+    const Grid transposed{Cell::bf16, 1, 1, 2, 4 * static_cast<uint64_t>(rows)};
+    for (int index = 0; index < experts; ++index) {
+      catalogue[0][index] = {next(TensorType::fp8, fp8), next(TensorType::fp8, fp8), next(TensorType::fp8, fp8)};
+      catalogue[1][index] = pair(TensorType::nvfp4, {.grids = nvfp4, .row_stride = 2}, 1);
+      catalogue[2][index] = pair(TensorType::bf16, {.grids = {transposed}, .is_transposed = true}, rows);
+      catalogue[3][index] = {StoredMatrix{}, next(TensorType::f16, nullptr), next(TensorType::fp8, fp8)};
+    }
+    fill(offset);
+  }
+
+  void fill(uint64_t bytes) {
+    contents.resize(bytes);
     for (size_t i = 0; i + 8 <= contents.size(); i += 8) {
       const uint64_t word = i * 0x9E3779B97F4A7C15;
       std::memcpy(&contents[i], &word, 8);
@@ -50,10 +89,12 @@ class ExpertStoreTest : public ::testing::Test {
     open(std::move(reader));
   }
 
-  void open(std::unique_ptr<Reader> reader) {
-    store =
-        std::make_unique<ExpertStore>(catalogue, std::vector<std::filesystem::path>{"model.gguf"}, std::move(reader));
-    cache_share(1);
+  void open(std::unique_ptr<Reader> reader, std::span<std::byte> memory = {}) {
+    store = std::make_unique<ExpertStore>(catalogue, std::vector<std::filesystem::path>{"model.gguf"},
+                                          std::move(reader), memory);
+    if (memory.empty()) {
+      cache_share(1);
+    }
   }
 
   void cache_share(double share) {
@@ -62,7 +103,17 @@ class ExpertStoreTest : public ::testing::Test {
   }
 
   bool holds(const std::byte* memory, const StoredMatrix& stored) const {
-    return std::memcmp(memory, contents.data() + stored.offset, stored.shape.bytes()) == 0;
+    if (!stored.packing) {
+      return std::memcmp(memory, contents.data() + stored.offset, stored.shape.bytes()) == 0;
+    }
+    const Tile whole{0, stored.shape.rows, 0, stored.shape.columns};
+    TileSources sources{};
+    for (int role = 0; role < Packing::roles; ++role) {
+      sources[role] = contents.data() + start_of(stored, role).offset + stored.packing->range_of(role, whole).begin;
+    }
+    const auto rows = std::make_unique_for_overwrite<std::byte[]>(stored.shape.bytes());
+    assemble(*stored.packing, stored.shape, whole, sources, rows.get());
+    return std::memcmp(memory, rows.get(), stored.shape.bytes()) == 0;
   }
 
   // Plays the back end, and checks all that an ExpertFeed promises.
@@ -147,6 +198,39 @@ TEST_F(ExpertStoreTest, EveryExpertArrivesWholeWhateverTheOrderOfReads) { EXPECT
 TEST_F(ExpertStoreTest, LargeExpertsArriveWholeInSeveralPieces) {
   make(1000, 6);
   EXPECT_EQ(churn(2, 12), 0);
+}
+
+TEST_F(ExpertStoreTest, PackedExpertsAreAssembledFromBandsThatArriveInAnyOrder) {
+  make_packed(900, 5);
+  EXPECT_EQ(churn(7, 4), 0);
+}
+
+TEST_F(ExpertStoreTest, PackedExpertsOutliveFailedReads) {
+  make_packed(9, 8);
+  disk->set_script([](const Read&, int64_t count, std::mt19937& random) { return random() % 60 == 0 ? -EIO : count; });
+  EXPECT_GT(churn(8, 40), 0);
+  disk->set_script({});
+  EXPECT_EQ(churn(9, 10), 0);
+}
+
+TEST_F(ExpertStoreTest, GateAndUpThatShareTheirLinesAreReadOnce) {
+  make_packed(900, 1);
+  for (const int layer : {1, 2}) {
+    EXPECT_LT(use(layer, {0}).disk_bytes, bytes_of(catalogue[layer][0]) * 1.05);
+  }
+}
+
+TEST_F(ExpertStoreTest, PackedExpertsLandInsideTheMemoryThatIsGiven) {
+  make_packed(900, 5);
+  const uint64_t bytes = ExpertSlots::bounds(catalogue).least_bytes;
+  const Pages pages(bytes + 32 * mib);
+  open(std::make_unique<ScriptedReader>(contents, 2), {pages.data(), bytes});
+  for (int layer = 0; layer < layers; ++layer) {
+    use(layer, every_expert());
+  }
+  store.reset();
+  const Pages zeros(32 * mib);
+  EXPECT_EQ(std::memcmp(pages.data() + bytes, zeros.data(), 32 * mib), 0);
 }
 
 TEST_F(ExpertStoreTest, PrefillReadsEachExpertOnceInFileOrder) {

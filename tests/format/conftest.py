@@ -41,6 +41,14 @@ class Probe:
             for name, at in self.describe(model, names)["matrices"].items()
         }
 
+    def weights(self, model, names):
+        """The type of each named matrix, and its floats as Checkpoint::read assembles them."""
+        found = self.describe(model, names)["matrices"]
+        assert list(found) == list(names)
+        floats = np.frombuffer(self.output("weights", model, *names), np.float32)
+        pieces = np.split(floats, np.cumsum([np.prod(at["shape"]) for at in found.values()]))
+        return {name: (at["type"], pieces[i].reshape(at["shape"])) for i, (name, at) in enumerate(found.items())}
+
 
 @pytest.fixture(scope="session")
 def format_probe(build_dir):

@@ -1,6 +1,8 @@
 """Writes a small seed corpus for the format fuzzers: `fuzz_seeds.py OUT_DIR` fills OUT_DIR/<target>/."""
 
 import json
+import math
+import struct
 import sys
 from pathlib import Path
 
@@ -20,7 +22,36 @@ SAFETENSORS: dict[str, Shapes] = {
     "fused": {"lm_head.weight": (3, 4), "model.layers.0.block_sparse_moe.input_linear.weight": (2, 4, 4)},
     "multimodal": {"model.language_model.layers.0.self_attn.q_proj.weight": (4, 4), "visual.scale": ()},
 }
+QUERY, STACK = "model.layers.0.self_attn.q_proj.weight", "model.layers.0.mlp.experts.gate_up_proj"
+DTYPE_BYTES = {"U8": 1, "F8_E4M3": 1, "F8_E8M0": 1, "BF16": 2, "F32": 4, "I32": 4}
+Typed = dict[str, tuple[str, tuple[int, ...]]]
+PACKED: dict[str, Typed] = {
+    "fp8": {QUERY: ("F8_E4M3", (3, 128)), f"{QUERY}_scale_inv": ("F32", (1, 1))},
+    "fp8_widened": {QUERY: ("F8_E4M3", (4, 6)), f"{QUERY}_scale": ("F8_E8M0", (2, 3))},
+    "fp8_stack": {STACK: ("F8_E4M3", (2, 128, 2)), f"{STACK}_weight_scale": ("F32", (2,))},
+    "mxfp4": {f"{STACK}_blocks": ("U8", (2, 4, 2, 16)), f"{STACK}_scales": ("U8", (2, 4, 2))},
+    "nvfp4": {QUERY: ("U8", (2, 32)), f"{QUERY}_scale": ("F8_E4M3", (2, 4)), f"{QUERY}_scale_2": ("F32", ())},
+    "nvfp4_stack": {
+        STACK: ("U8", (2, 32, 4)),
+        f"{STACK}_weight_scale": ("F8_E4M3", (2, 4, 4)),
+        f"{STACK}_weight_scale_2": ("F32", (2, 2)),
+    },
+    "int4": {
+        f"{QUERY}_packed": ("I32", (9, 8)),
+        f"{QUERY}_scale": ("BF16", (9, 2)),
+        f"{QUERY}_zero_point": ("I32", (2, 2)),
+    },
+    "transposed": {STACK: ("BF16", (2, 9, 18))},
+}
 CONFIGS = {
+    "compressed": {
+        "model_type": "kimi_k2",
+        "quantization_config": {
+            "quant_method": "compressed-tensors",
+            "config_groups": {"a": {"targets": ["Linear"], "weights": {"num_bits": 4, "block_structure": [2, 2]}}},
+            "quantized_layers": {"a": {"quant_algo": "FP8"}},
+        },
+    },
     "plain": {"model_type": "llama", "rope_theta": 1e4, "rope_scaling": {"type": "yarn", "factor": 4}, "a": None},
     "nested": {
         "tie_word_embeddings": True,
@@ -51,6 +82,16 @@ def write_gguf(path: Path, experts: Shapes) -> None:
     writer.close()
 
 
+def write_zeros(path: Path, tensors: Typed) -> None:
+    """By hand, as numpy has no 8-bit floats."""
+    header, end = {}, 0
+    for name, (dtype, shape) in tensors.items():
+        begin, end = end, end + math.prod(shape) * DTYPE_BYTES[dtype]
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [begin, end]}
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + bytes(end))
+
+
 def main(out: Path) -> None:
     for target in ("gguf", "safetensors", "config"):
         (out / target).mkdir(parents=True, exist_ok=True)
@@ -59,6 +100,8 @@ def main(out: Path) -> None:
     for name, shapes in SAFETENSORS.items():
         tensors = {tensor: np.zeros(shape, np.float16) for tensor, shape in shapes.items()}
         save_file(tensors, out / "safetensors" / name, metadata={"format": "pt"})
+    for name, typed in PACKED.items():
+        write_zeros(out / "safetensors" / name, typed)
     index = {"metadata": {"total_size": 24}, "weight_map": {"lm_head.weight": "model.safetensors"}}
     (out / "safetensors" / "index").write_text(json.dumps(index))
     for name, config in CONFIGS.items():

@@ -2,9 +2,11 @@
 #include <sys/stat.h>
 
 #include <limits>
+#include <numeric>
 #include <random>
 #include <string>
 
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -108,6 +110,41 @@ TEST_F(Folder, RandomDamageIsRefusedOrHarmless) {
     bytes[random() % (entries.size() + 10)] = "0123456789,-[]{}\"e"[random() % 18];
     ASSERT_TRUE(is_refused_or_sound(replace_file(folder, "model.safetensors", bytes))) << round;
   }
+}
+
+TEST_F(Folder, RandomDamageToPackedTensorsIsRefusedOrHarmless) {
+  std::mt19937 random(2);
+  const std::string stack = "model.layers.0.mlp.experts.gate_up_proj";
+  const std::string query = "model.layers.0.self_attn.q_proj.weight";
+  int located = 0;
+  for (int round = 0; round < 1500; ++round) {
+    std::string entries;
+    uint64_t end = 0;
+    const auto add = [&](const std::string& name, std::string_view dtype, int bytes, std::vector<int> shape) {
+      if (random() % 3 == 0) {
+        shape.insert(shape.begin() + random() % shape.size(), random() % 3);
+        shape.erase(shape.begin() + random() % shape.size());
+        shape.resize(random() % 4 == 0 ? random() % 5 : shape.size(), 1);
+      }
+      const uint64_t begin = end;
+      end += std::accumulate(shape.begin(), shape.end(), bytes, std::multiplies());
+      entries += entry(name, fmt::format("{}", fmt::join(shape, ",")), fmt::format("{},{}", begin, end), dtype) + ',';
+    };
+    const bool is_transposed = round % 3 != 0;
+    add(query + "_packed", "I32", 4, {9, 8});
+    add(query + "_scale", "BF16", 2, {9, 2});
+    add(query + "_zero_point", "I32", 4, {2, 2});
+    add(stack, "U8", 1, is_transposed ? std::vector{3, 32, 6} : std::vector{3, 6, 32});
+    add(stack + "_weight_scale", "F8_E4M3", 1, is_transposed ? std::vector{3, 4, 6} : std::vector{3, 6, 4});
+    add(stack + "_weight_scale_2", "F32", 4, {3});
+    entries.pop_back();
+    replace_file(folder, "config.json",
+                 fmt::format(R"({{"model_type": "{}"}})", std::array{"llama", "llama4", "gpt_oss"}[round % 3]));
+    const fs::path path = replace_file(folder, "model.safetensors", safetensors(entries, end));
+    ASSERT_TRUE(is_refused_or_sound(path)) << entries;
+    located += error_message([&] { Checkpoint(path).expert(0, 2, ExpertPart::up); }) == "(no error)" ? 1 : 0;
+  }
+  EXPECT_GT(located, 300);
 }
 
 TEST_F(Folder, TypeThatWeLackIsNamedWithWhatIsSupported) {

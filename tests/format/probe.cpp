@@ -1,8 +1,12 @@
 // Shows the format layer to the Python tests.
 //   format_probe describe MODEL [NAME...]  prints the settings and the named matrices as JSON
+//   format_probe weights MODEL NAME...     prints the named matrices as floats, one after another
+//   format_probe assume CONFIG NAME...     prints the type that each is assumed to have, with rows of 1024
+//   format_probe time MODEL NAME...        prints how fast each packed matrix is assembled, in GB/s
 //   format_probe dequantise TYPE           turns the blocks on standard input into floats
 //   format_probe narrow F16                turns the floats on standard input into halves
-// A NAME is a GGUF name, or LAYER/INDEX/PART for an expert, where PART is 0 (gate), 1 (up) or 2 (down).
+// A NAME is a GGUF name, =NAME for the file's own,
+// or LAYER/INDEX/PART for an expert, where PART is 0 (gate), 1 (up) or 2 (down).
 #include <cstdio>
 #include <cstring>
 #include <iostream>
@@ -14,7 +18,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/phases.h"
 #include "base/sizes.h"
+#include "format/assemble.h"
 #include "format/checkpoint.h"
 #include "format/dequantise.h"
 
@@ -37,7 +43,7 @@ std::optional<StoredMatrix> find(const Checkpoint& checkpoint, const std::string
   if (std::istringstream(name) >> layer >> slash >> index >> slash >> part) {
     return checkpoint.expert(layer, index, static_cast<ExpertPart>(part));
   }
-  return checkpoint.matrix(name);
+  return name.starts_with('=') ? checkpoint.native(name.substr(1)) : checkpoint.matrix(name);
 }
 
 Json describe(const Checkpoint& checkpoint, std::span<const std::string> names) {
@@ -57,6 +63,51 @@ Json describe(const Checkpoint& checkpoint, std::span<const std::string> names) 
           {"config", describe(checkpoint.config())},
           {"gguf", describe(checkpoint.gguf_metadata())},
           {"matrices", matrices}};
+}
+
+// In two reads that meet inside a row.
+void print_weights(const Checkpoint& checkpoint, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    const StoredMatrix matrix = find(checkpoint, name).value();
+    std::vector<std::byte> bytes(matrix.shape.bytes());
+    const size_t cut = bytes.size() / 7 + 1;
+    checkpoint.read(matrix, 0, std::span(bytes).first(cut));
+    checkpoint.read(matrix, cut, std::span(bytes).subspan(cut));
+    std::vector<float> weights(matrix.shape.weights());
+    dequantise(matrix.shape.type, bytes.data(), weights);
+    std::fwrite(weights.data(), sizeof(float), weights.size(), stdout);
+  }
+}
+
+// From memory to memory, on one thread: the best of 20 tries, by the bytes that are written.
+void print_speeds(const Checkpoint& checkpoint, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    const StoredMatrix matrix = find(checkpoint, name).value();
+    if (!matrix.packing) {
+      fail("{} is read as it is", name);
+    }
+    const Tile whole{0, matrix.shape.rows, 0, matrix.shape.columns};
+    std::array<std::vector<std::byte>, Packing::roles> cells;
+    for (int role = 0; role < Packing::roles && matrix.packing->grids[role]; ++role) {
+      const ByteRange range = matrix.packing->range_of(role, whole);
+      cells[role].resize(range.size());
+      checkpoint.files()[start_of(matrix, role).file].read(start_of(matrix, role).offset + range.begin, cells[role]);
+    }
+    std::vector<std::byte> rows(matrix.shape.bytes());
+    double best_s = 1e9;
+    for (int trial = 0; trial < 20; ++trial) {
+      const double start_s = now_s();
+      assemble(*matrix.packing, matrix.shape, whole, {cells[0].data(), cells[1].data(), cells[2].data()}, rows.data());
+      best_s = std::min(best_s, now_s() - start_s);
+    }
+    std::cout << fmt::format("{} {} {:.1f}\n", name, layout_of(matrix.shape.type).name, rows.size() / best_s / 1e9);
+  }
+}
+
+void print_assumed_types(const Checkpoint& checkpoint, std::span<const std::string> names) {
+  for (const std::string& name : names) {
+    std::cout << layout_of(checkpoint.assumed_type(name, 1024)).name << ' ';
+  }
 }
 
 void dequantise_input(std::string_view type_name) {
@@ -79,10 +130,16 @@ void narrow_input() {
 
 void run(std::span<const std::string> arguments) {
   if (arguments.size() < 2) {
-    fail("usage: format_probe describe MODEL [NAME...] | dequantise TYPE | narrow F16");
+    fail("usage: format_probe describe|weights|assume|time MODEL [NAME...] | dequantise TYPE | narrow F16");
   }
   if (arguments[0] == "describe") {
     std::cout << format_json(describe(Checkpoint(arguments[1]), arguments.subspan(2)));
+  } else if (arguments[0] == "weights") {
+    print_weights(Checkpoint(arguments[1]), arguments.subspan(2));
+  } else if (arguments[0] == "time") {
+    print_speeds(Checkpoint(arguments[1]), arguments.subspan(2));
+  } else if (arguments[0] == "assume") {
+    print_assumed_types(Checkpoint(arguments[1]), arguments.subspan(2));
   } else if (arguments[0] == "dequantise") {
     dequantise_input(arguments[1]);
   } else {

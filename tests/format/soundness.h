@@ -4,9 +4,11 @@
 #include <filesystem>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "base/error.h"
 #include "format/checkpoint.h"
+#include "format/packing.h"
 #include "support/temporary_folder.h"
 
 namespace sluice::testing {
@@ -17,6 +19,20 @@ inline std::filesystem::path replace_file(const TemporaryFolder& folder, const c
   return folder.write(name, bytes);
 }
 
+// It is read too, for the sanitizers to watch.
+inline bool grids_lie_inside(const Checkpoint& checkpoint, const StoredMatrix& matrix) {
+  for (int role = 0; role < Packing::roles && matrix.packing->grids[role]; ++role) {
+    const GridStart start = start_of(matrix, role);
+    const ByteRange range = matrix.packing->range_of(role, {0, matrix.shape.rows, 0, matrix.shape.columns});
+    if (start.offset + range.end > checkpoint.files()[start.file].size_bytes()) {
+      return false;
+    }
+  }
+  std::vector<std::byte> bytes(matrix.shape.bytes());
+  checkpoint.read(matrix, 0, bytes);
+  return true;
+}
+
 inline bool lies_inside(const Checkpoint& checkpoint, const std::optional<StoredMatrix>& matrix) {
   if (!matrix) {
     return true;
@@ -24,7 +40,8 @@ inline bool lies_inside(const Checkpoint& checkpoint, const std::optional<Stored
   const MatrixShape& shape = matrix->shape;
   const uint64_t size_bytes = checkpoint.files()[matrix->file].size_bytes();
   return shape.rows > 0 && shape.columns > 0 && shape.columns % layout_of(shape.type).block_weights == 0 &&
-         matrix->offset <= size_bytes && shape.bytes() <= size_bytes - matrix->offset;
+         (matrix->packing ? grids_lie_inside(checkpoint, *matrix)
+                          : matrix->offset <= size_bytes && shape.bytes() <= size_bytes - matrix->offset);
 }
 
 inline bool is_refused_or_sound(const std::filesystem::path& path) {
