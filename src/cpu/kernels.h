@@ -21,8 +21,11 @@ struct alignas(64) Strip {
   int8_t codes[strip_size];
   float scales[strip_groups];
   float sums_of_32[strip_groups];
-  float sums_of_16[2 * strip_groups];
+  float sums_of_16[2 * strip_groups];  // by `dot_place`
 };
+
+// Where a strip's group of 16 comes out of the dot products: of each eight, the even ones precede the odd ones.
+constexpr int dot_place(int group) { return (group & 8) | (group & 1) << 2 | (group & 7) >> 1; }
 
 // One token's input to a matrix. Quantised weights read the strips, where the kernels have `quantise`.
 struct Input {

@@ -73,7 +73,9 @@ struct Workspace {
     });
   }
 
-  bool reads_strips(TensorType type) const { return is_quantised(type) && kernels.quantise != nullptr; }
+  bool reads_strips(TensorType type) const {
+    return is_quantised(type) && type != TensorType::fp8 && kernels.quantise != nullptr;
+  }
 
   const Kernels& kernels;
   ThreadPool pool;

@@ -1,4 +1,6 @@
 // AVX2, whose byte products come in pairs of 16 bits and must be widened before they overflow.
+#include <bit>
+
 #include "cpu/isa/x86.h"
 #include "cpu/kernels/encoder.h"
 #include "cpu/kernels/table.h"
@@ -18,6 +20,23 @@ struct Avx2 : X86 {
 
   static constexpr int partial_steps(int max_code) {
     return max_code == signed_codes ? 1 : INT16_MAX / (2 * 127 * max_code);
+  }
+
+  static constexpr int code_limit(int max_code) {
+    return max_code == signed_codes ? signed_codes : static_cast<int>(std::bit_ceil((max_code | 15) + 1U)) - 1;
+  }
+
+  static constexpr auto own_bits = from_lanes<U8x32>([](int lane) { return 1 << lane % 8; });
+
+  SLUICE_INLINE static U8x32 mask_of_bits(uint32_t bits) {
+    return bits_as<U8x32>((repeat_bytes(bits) & own_bits) == own_bits);
+  }
+
+  SLUICE_INLINE static U8x32 negate_where(U8x32 bytes, uint32_t bits) {
+    // The addition carries a set bit into its byte's sign, and leaves no byte 0, which would clear the result.
+    constexpr auto carries = from_lanes<U8x32>([](int lane) { return lane % 8 == 7 ? 1 : 128 - (1 << lane % 8); });
+    const U8x32 signs = (repeat_bytes(bits) & own_bits) + carries;
+    return bits_as<U8x32>(_mm256_sign_epi8(bits_as<__m256i>(bytes), bits_as<__m256i>(signs)));
   }
 
   template <int max_code, class Bytes>
@@ -45,10 +64,10 @@ struct Avx2 : X86 {
   }
 
   template <int max_code>
-  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const int8_t* activations) {
+  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const U8x32 (&activations)[4]) {
     Partial p[4];
     for (int i = 0; i < 4; ++i) {
-      p[i] = pairs<max_code>(weights[i], load<U8x32>(activations + i * group_size));
+      p[i] = pairs<max_code>(weights[i], activations[i]);
     }
     if constexpr (partial_steps(max_code) >= 4) {
       return total(fold_pairs(fold_words(p[0], p[1]), fold_words(p[2], p[3])));

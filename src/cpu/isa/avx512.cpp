@@ -24,7 +24,20 @@ struct Avx512 : X86 {
     to = bits_as<Floats>(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load<__m256i>(from)), 16));
   }
 
+  SLUICE_INLINE static void widen(const E4m3* from, Floats& to) {
+    const auto extended = bits_as<U16x16>(_mm256_cvtepi8_epi16(load<__m128i>(from)));
+    to = _mm512_cvtph_ps(bits_as<__m256i>(extended << 7 & 0xBFFF));
+  }
+
+  SLUICE_INLINE static U8x32 mask_of_bits(uint32_t bits) { return bits_as<U8x32>(_mm256_movm_epi8(bits)); }
+
+  SLUICE_INLINE static U8x32 negate_where(U8x32 bytes, uint32_t bits) {
+    const auto all = bits_as<__m256i>(bytes);
+    return bits_as<U8x32>(_mm256_mask_sub_epi8(all, bits, __m256i{}, all));
+  }
+
   static constexpr int partial_steps(int /*max_code*/) { return group_size / 4; }
+  static constexpr int code_limit(int /*max_code*/) { return 255; }
 
   template <int max_code>
   SLUICE_INLINE static Partial accumulate(Partial partial, Ints weights, Ints activations) {
@@ -35,10 +48,10 @@ struct Avx512 : X86 {
   SLUICE_INLINE static Ints total(Partial partial) { return partial; }
 
   template <int max_code>
-  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const int8_t* activations) {
+  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const U8x32 (&activations)[4]) {
     const auto dot = [&](int i) __attribute__((always_inline)) {
       return bits_as<I32x8>(
-          _mm256_dpbusd_epi32(__m256i{}, bits_as<__m256i>(weights[i]), load<__m256i>(activations + i * group_size)));
+          _mm256_dpbusd_epi32(__m256i{}, bits_as<__m256i>(weights[i]), bits_as<__m256i>(activations[i])));
     };
     return fold_pairs(fold_words(dot(0), dot(1)), fold_words(dot(2), dot(3)));
   }

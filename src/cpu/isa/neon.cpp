@@ -13,6 +13,8 @@ struct Two {
   Register high;
 };
 
+SLUICE_INLINE U8x32 joined(uint8x16_t low, uint8x16_t high) { return bits_as<U8x32>(Two<uint8x16_t>{low, high}); }
+
 struct Neon {
   using Floats = F32x4;
   using Ints = int32_t __attribute__((vector_size(16)));
@@ -31,6 +33,11 @@ struct Neon {
     to = bits_as<F32x4>(vshll_n_u16(load<uint16x4_t>(from), 16));
   }
 
+  SLUICE_INLINE static void widen(const E4m3* from, F32x4& to) {
+    const int16x8_t shifted = vshll_n_s8(vcreate_s8(load<uint32_t>(from)), 7);
+    to = bits_as<F32x4>(vcvt_f32_f16(bits_as<float16x4_t>(bits_as<uint16x4_t>(vget_low_s16(shifted)) & 0xBFFF)));
+  }
+
   template <class Number>
   SLUICE_INLINE static void widen(const Number* from, F32x8& to) {
     Two<F32x4> halves{};
@@ -39,9 +46,9 @@ struct Neon {
     to = bits_as<F32x8>(halves);
   }
 
-  // Eight signed bytes.
-  SLUICE_INLINE static F32x8 widen_bytes(uint64_t bytes) {
-    const int16x8_t shorts = vmovl_s8(vcreate_s8(bytes));
+  // The first eight bytes, as signed.
+  SLUICE_INLINE static F32x8 widen_bytes(U8x16 bytes) {
+    const int16x8_t shorts = vmovl_s8(vget_low_s8(bits_as<int8x16_t>(bytes)));
     return bits_as<F32x8>(
         Two<float32x4_t>{vcvtq_f32_s32(vmovl_s16(vget_low_s16(shorts))), vcvtq_f32_s32(vmovl_high_s16(shorts))});
   }
@@ -56,6 +63,13 @@ struct Neon {
     return bits_as<U16x8>(vcombine_f16(vcvt_f16_f32(halves.low), vcvt_f16_f32(halves.high)));
   }
 
+  // Numbers below 256.
+  SLUICE_INLINE static U8x32 narrow(U16x16 first, U16x16 last) {
+    const auto a = bits_as<Two<uint8x16_t>>(first);
+    const auto b = bits_as<Two<uint8x16_t>>(last);
+    return joined(vuzp1q_u8(a.low, a.high), vuzp1q_u8(b.low, b.high));
+  }
+
   SLUICE_INLINE static U8x32 narrow(const I32x8 (&codes)[4]) {
     const auto eight = [&](int i) {
       const auto halves = bits_as<Two<int32x4_t>>(codes[i]);
@@ -64,7 +78,58 @@ struct Neon {
     return bits_as<U8x32>(Two<int8x16_t>{vcombine_s8(eight(0), eight(1)), vcombine_s8(eight(2), eight(3))});
   }
 
+  SLUICE_INLINE static U16x16 extend_bytes(const uint8_t* bytes) {
+    const uint8x16_t all = vld1q_u8(bytes);
+    return bits_as<U16x16>(Two<uint16x8_t>{vmovl_u8(vget_low_u8(all)), vmovl_high_u8(all)});
+  }
+
+  SLUICE_INLINE static F32x8 load_twice(const float* from) {
+    return bits_as<F32x8>(Two<float32x4_t>{vld1q_f32(from), vld1q_f32(from)});
+  }
+
+  SLUICE_INLINE static U8x32 spread_nibbles(const uint8_t* nibbles) {
+    const uint8x16_t both = vld1q_u8(nibbles);
+    return joined(both & 15, both >> 4);
+  }
+
+  SLUICE_INLINE static U8x32 look_up(const int8_t* table, U8x32 nibbles) {
+    const auto entries = load<uint8x16_t>(table);
+    const auto halves = bits_as<Two<uint8x16_t>>(nibbles);
+    return joined(vqtbl1q_u8(entries, halves.low), vqtbl1q_u8(entries, halves.high));
+  }
+
+  template <class Entry, class Index>
+  SLUICE_INLINE static U8x32 gather(const Entry* table, const Index* indices) {
+    const auto sixteen = [table](const Index* at) __attribute__((always_inline)) {
+      if constexpr (sizeof(Entry) == 8) {
+        return bits_as<uint8x16_t>(U64x2{table[at[0]], table[at[1]]});
+      } else {
+        return bits_as<uint8x16_t>(U32x4{table[at[0]], table[at[1]], table[at[2]], table[at[3]]});
+      }
+    };
+    return joined(sixteen(indices), sixteen(indices + 16 / sizeof(Entry)));
+  }
+
+  SLUICE_INLINE static U8x32 repeat_bytes(uint32_t word) {
+    const uint8x16_t copies = vreinterpretq_u8_u32(vdupq_n_u32(word));
+    constexpr auto first_two = from_lanes<uint8x16_t>([](int lane) { return lane / 8; });
+    return joined(vqtbl1q_u8(copies, first_two), vqtbl1q_u8(copies, first_two + 2));
+  }
+
+  SLUICE_INLINE static U8x32 mask_of_bits(uint32_t bits) {
+    constexpr auto own_bits = from_lanes<uint8x16_t>([](int lane) { return 1 << lane % 8; });
+    const auto copies = bits_as<Two<uint8x16_t>>(repeat_bytes(bits));
+    return joined(vtstq_u8(copies.low, own_bits), vtstq_u8(copies.high, own_bits));
+  }
+
+  SLUICE_INLINE static U8x32 negate_where(U8x32 bytes, uint32_t bits) {
+    const auto all = bits_as<Two<uint8x16_t>>(bytes);
+    const auto masks = bits_as<Two<uint8x16_t>>(mask_of_bits(bits));
+    return joined((all.low ^ masks.low) - masks.low, (all.high ^ masks.high) - masks.high);
+  }
+
   static constexpr int partial_steps(int /*max_code*/) { return group_size / 4; }
+  static constexpr int code_limit(int /*max_code*/) { return signed_codes; }
 
   template <int max_code>
   SLUICE_INLINE static Partial accumulate(Partial partial, Ints weights, Ints activations) {
@@ -75,12 +140,12 @@ struct Neon {
   SLUICE_INLINE static Ints total(Partial partial) { return partial; }
 
   template <int max_code>
-  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const int8_t* activations) {
+  SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const U8x32 (&activations)[4]) {
     const auto half = [&](int offset) __attribute__((always_inline)) {
       int32x4_t dots[4];
       for (int i = 0; i < 4; ++i) {
         dots[i] = vdotq_s32(vdupq_n_s32(0), load<int8x16_t>(reinterpret_cast<const int8_t*>(&weights[i]) + offset),
-                            load<int8x16_t>(activations + i * group_size + offset));
+                            load<int8x16_t>(reinterpret_cast<const int8_t*>(&activations[i]) + offset));
       }
       return vpaddq_s32(vpaddq_s32(dots[0], dots[1]), vpaddq_s32(dots[2], dots[3]));
     };

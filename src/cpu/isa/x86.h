@@ -1,4 +1,4 @@
-// The 256-bit conversions that AVX2 and AVX-512 share.
+// The 256-bit conversions and look-ups that AVX2 and AVX-512 share.
 #pragma once
 
 // GCC 12 mistakes the deliberately undefined vectors in its own AVX-512 header for ours.
@@ -42,9 +42,50 @@ struct X86 {
     to = bits_as<F32x8>(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load<__m128i>(from)), 16));
   }
 
-  // Eight signed bytes.
-  SLUICE_INLINE static F32x8 widen_bytes(uint64_t bytes) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(static_cast<int64_t>(bytes))));
+  SLUICE_INLINE static void widen(const E4m3* from, F32x8& to) {
+    const auto extended = bits_as<U16x8>(_mm_cvtepi8_epi16(_mm_loadu_si64(from)));
+    to = _mm256_cvtph_ps(bits_as<__m128i>(extended << 7 & 0xBFFF));
+  }
+
+  // The first eight bytes, as signed.
+  SLUICE_INLINE static F32x8 widen_bytes(U8x16 bytes) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bits_as<__m128i>(bytes)));
+  }
+
+  SLUICE_INLINE static U16x16 extend_bytes(const uint8_t* bytes) {
+    return bits_as<U16x16>(_mm256_cvtepu8_epi16(load<__m128i>(bytes)));
+  }
+
+  SLUICE_INLINE static F32x8 load_twice(const void* from) {
+    return _mm256_broadcast_ps(static_cast<const __m128*>(from));
+  }
+
+  SLUICE_INLINE static U8x32 spread_nibbles(const uint8_t* nibbles) {
+    return bits_as<U8x32>(bits_as<U32x8>(load_twice(nibbles)) >> U32x8{0, 0, 0, 0, 4, 4, 4, 4}) & 15;
+  }
+
+  SLUICE_INLINE static U8x32 look_up(const int8_t* table, U8x32 nibbles) {
+    const __m256i twice = _mm256_broadcastsi128_si256(load<__m128i>(table));
+    return bits_as<U8x32>(_mm256_shuffle_epi8(twice, bits_as<__m256i>(nibbles)));
+  }
+
+  // A broadcast from memory is only a load, and a blend runs on any port. The gather instructions are slower than that
+  // on AMD's processors, and on Intel's that have the microcode against Downfall.
+  template <class Entry, class Index>
+  SLUICE_INLINE static U8x32 gather(const Entry* table, const Index* indices) {
+    using Entries [[gnu::vector_size(32)]] = Entry;
+    constexpr int words = sizeof(Entry) / 4;
+    auto all = bits_as<__m256i>(splat<Entries>(table[indices[0]]));
+    unroll<8 / words - 1>([&]<int i>() __attribute__((always_inline)) {
+      const auto next = bits_as<__m256i>(splat<Entries>(table[indices[i + 1]]));
+      all = _mm256_blend_epi32(all, next, ((1 << words) - 1) << (i + 1) * words);
+    });
+    return bits_as<U8x32>(all);
+  }
+
+  SLUICE_INLINE static U8x32 repeat_bytes(uint32_t word) {
+    const auto copies = bits_as<U8x32>(splat<U32x8>(word));
+    return shuffle<[](int lane) { return lane / 16 * 16 + lane / 8; }>(copies, copies);
   }
 
   SLUICE_INLINE static F32x8 splat_half(uint16_t half) {
@@ -53,6 +94,12 @@ struct X86 {
 
   SLUICE_INLINE static U16x8 narrow(F32x8 floats) {
     return bits_as<U16x8>(_mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+  }
+
+  // Numbers below 256.
+  SLUICE_INLINE static U8x32 narrow(U16x16 first, U16x16 last) {
+    const __m256i interleaved = _mm256_packus_epi16(bits_as<__m256i>(first), bits_as<__m256i>(last));
+    return bits_as<U8x32>(_mm256_permute4x64_epi64(interleaved, 0b11'01'10'00));
   }
 
   SLUICE_INLINE static U8x32 narrow(const I32x8 (&codes)[4]) {

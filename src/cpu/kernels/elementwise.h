@@ -47,8 +47,8 @@ SLUICE_INLINE void quantise_group(const float* values, Strip& strip, int group) 
   const float low = sum_lanes(__builtin_convertvector(codes[0] + codes[1], F32x8));
   const float high = sum_lanes(__builtin_convertvector(codes[2] + codes[3], F32x8));
   strip.scales[group] = scale;
-  strip.sums_of_16[2 * group] = scale * low;
-  strip.sums_of_16[2 * group + 1] = scale * high;
+  strip.sums_of_16[dot_place(2 * group)] = scale * low;
+  strip.sums_of_16[dot_place(2 * group + 1)] = scale * high;
   strip.sums_of_32[group] = scale * (low + high);
 }
 

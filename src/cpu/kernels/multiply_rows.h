@@ -18,26 +18,31 @@ SLUICE_INLINE void prefetch_ahead(const void* position) {
 // Adds one strip's products to two running sums, so that neither waits long for its last addition.
 template <class Isa, class Unpacker>
 SLUICE_INLINE void add_strip(const Unpacker& weights, const Strip& x, F32x8 (&sums)[2]) {
+  constexpr bool has_offsets = !HasSigns<Unpacker> && Unpacker::max_code != signed_codes;
   unroll<2>([&]<int half>() __attribute__((always_inline)) {
-    U8x32 codes[4];
-    unroll<4>([&]<int i>() __attribute__((always_inline)) { codes[i] = weights.template codes<4 * half + i>(); });
-    const I32x8 dots = Isa::template dot_four<Unpacker::max_code>(codes, x.codes + 4 * half * group_size);
-    // The factors go into the order of the dot products: the first 16 codes of each group, then the other 16.
     constexpr int g = 4 * half;
+    U8x32 codes[4];
+    U8x32 activations[4];
+    unroll<4>([&]<int i>() __attribute__((always_inline)) {
+      codes[i] = weights.template codes<g + i>();
+      activations[i] = load<U8x32>(x.codes + (g + i) * group_size);
+      if constexpr (HasSigns<Unpacker>) {
+        activations[i] = Isa::negate_where(activations[i], weights.signs(g + i));
+      }
+    });
+    const auto dots = __builtin_convertvector(Isa::template dot_four<Unpacker::max_code>(codes, activations), F32x8);
+    // The factors go into the order of the dot products: the first 16 codes of each group, then the other 16.
     if constexpr (Unpacker::group_weights == 32) {
       const F32x8 factors = weights.scales[0] * load<F32x8>(x.scales);
-      sums[half] += __builtin_convertvector(dots, F32x8) *
-                    __builtin_shufflevector(factors, factors, g, g + 1, g + 2, g + 3, g, g + 1, g + 2, g + 3);
+      sums[half] += dots * __builtin_shufflevector(factors, factors, g, g + 1, g + 2, g + 3, g, g + 1, g + 2, g + 3);
     } else {
-      const F32x8& scales = weights.scales[half];
-      const auto four = load<F32x4>(x.scales + g);
-      sums[half] += weights.offsets[half] * load<F32x8>(x.sums_of_16 + 8 * half);
-      sums[half] +=
-          __builtin_convertvector(dots, F32x8) * (__builtin_shufflevector(scales, scales, 0, 2, 4, 6, 1, 3, 5, 7) *
-                                                  __builtin_shufflevector(four, four, 0, 1, 2, 3, 0, 1, 2, 3));
+      if constexpr (has_offsets) {
+        sums[half] += weights.offsets[half] * load<F32x8>(x.sums_of_16 + 8 * half);
+      }
+      sums[half] += dots * (weights.scales[half] * Isa::load_twice(x.scales + g));
     }
   });
-  if constexpr (Unpacker::group_weights == 32) {
+  if constexpr (has_offsets && Unpacker::group_weights == 32) {
     sums[0] += weights.offsets[0] * load<F32x8>(x.sums_of_32);
   }
 }
@@ -54,7 +59,7 @@ template <class Isa, class Unpacker>
       prefetch_ahead<Unpacker::bytes>(stored);
       add_strip<Isa>(Unpacker(stored), input[strip], sums);
     }
-    if (tail_bytes > 0) {
+    if (Unpacker::blocks_in_strip > 1 && tail_bytes > 0) {
       PaddedStrip<Unpacker> tail;
       prefetch_ahead<Unpacker::bytes>(stored);
       add_strip<Isa>(Unpacker(tail.view(stored, tail_bytes)), input[strips], sums);
@@ -87,6 +92,27 @@ void multiply_float_rows(const Multiply& job, const float* input, float* out) {
   }
 }
 
+// E4M3 has more range than a byte, so its rows are multiplied as floats.
+template <class Isa>
+void multiply_fp8_rows(const Multiply& job, const float* input, float* out) {
+  using Floats = typename Isa::Floats;
+  constexpr int chains = 4;
+  const auto* block = reinterpret_cast<const BlockFp8*>(job.weights);
+  for (int row = 0; row < job.shape.rows; ++row) {
+    Floats total{};
+    for (int column = 0; column < job.shape.columns; column += fp8_weights, ++block) {
+      prefetch_ahead<sizeof(BlockFp8)>(block);
+      Floats sums[chains]{};
+      unroll<fp8_weights / Isa::lanes>([&]<int i>() __attribute__((always_inline)) {
+        sums[i % chains] += load_floats<Isa, Floats>(reinterpret_cast<const E4m3*>(block->codes) + i * Isa::lanes) *
+                            load<Floats>(input + column + i * Isa::lanes);
+      });
+      total += ((sums[0] + sums[1]) + (sums[2] + sums[3])) * block->scale;
+    }
+    out[row] = sum_lanes(total) * e4m3_factor;
+  }
+}
+
 template <class Isa>
 void multiply_rows(const Multiply& job) {
   // The rows of one job fit the cache, so only the first token waits for memory.
@@ -94,7 +120,14 @@ void multiply_rows(const Multiply& job) {
     const Input& input = job.inputs[token];
     float* out = job.out + token * job.out_stride;
     for_type<Isa>(
-        job.shape.type, [&]<class Number>() { multiply_float_rows<Isa, Number>(job, input.values, out); },
+        job.shape.type,
+        [&]<class Number>() {
+          if constexpr (std::is_same_v<Number, E4m3>) {
+            multiply_fp8_rows<Isa>(job, input.values, out);
+          } else {
+            multiply_float_rows<Isa, Number>(job, input.values, out);
+          }
+        },
         [&]<class Unpacker>() { multiply_code_rows<Isa, Unpacker>(job, input.strips, out); });
   }
 }

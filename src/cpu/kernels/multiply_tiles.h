@@ -45,29 +45,69 @@ class NextTile {
   int lines_;
 };
 
+// 256 columns of one row, on their way into a tile. Only filling it depends on the format.
+template <int group_weights>
+struct RowStrip {
+  U8x32 codes[strip_groups];
+  F32x8 scales[group_size / group_weights];
+  F32x8 offsets[group_size / group_weights];
+};
+
+template <int group_weights>
+using UnpackRows = void (*)(const Multiply& job, int first_row, int strip, RowStrip<group_weights> (&rows)[8]);
+
+// A tile has no signs: its codes count from the most negative weight.
+template <class Unpacker>
+inline constexpr int max_tile_code = HasSigns<Unpacker> ? 2 * Unpacker::max_code : Unpacker::max_code;
+
 template <class Isa, class Unpacker>
-void unpack_strip(const Multiply& job, int first_row, int strip, TileStrip<Isa, Unpacker::group_weights>& tile) {
-  constexpr int width = tile_width<Isa>;
+void unpack_rows(const Multiply& job, int first_row, int strip, RowStrip<Unpacker::group_weights> (&rows)[8]) {
   const uint64_t offset = uint64_t{Unpacker::bytes} * strip;
-  const uint64_t bytes_left = job.shape.row_bytes() - offset;
+  const uint64_t row_bytes = job.shape.row_bytes();
+  const int last_row = job.shape.rows - 1;
+  const std::byte* weights = job.weights + offset;
+#pragma GCC unroll 1
+  for (int row = 0; row < 8; ++row) {
+    PaddedStrip<Unpacker> padded;
+    const Unpacker from(padded.view(weights + (first_row + row < last_row ? first_row + row : last_row) * row_bytes,
+                                    row_bytes - offset));
+    RowStrip<Unpacker::group_weights>& to = rows[row];
+    unroll<strip_groups>([&]<int i>() __attribute__((always_inline)) {
+      if constexpr (HasSigns<Unpacker>) {
+        to.codes[i] = Isa::negate_where(from.template codes<i>(), from.signs(i)) + uint8_t{Unpacker::max_code};
+      } else {
+        to.codes[i] = from.template codes<i>();
+      }
+    });
+    for (int i = 0; i < group_size / Unpacker::group_weights; ++i) {
+      to.scales[i] = from.scales[i];
+      if constexpr (HasSigns<Unpacker>) {
+        to.offsets[i] = from.scales[i] * -float{Unpacker::max_code};
+      } else {
+        to.offsets[i] = from.offsets[i];
+      }
+    }
+  }
+}
+
+template <class Isa, int group_weights>
+[[gnu::noinline]] void unpack_strip(const Multiply& job, UnpackRows<group_weights> unpack, int first_row, int strip,
+                                    TileStrip<Isa, group_weights>& tile) {
+  constexpr int width = tile_width<Isa>;
   for (int lane = 0; lane < width; lane += 8) {
-    PaddedStrip<Unpacker> padded[8];
-    const auto unpacker = [&](int i) __attribute__((always_inline)) {
-      return Unpacker(padded[i].view(row_or_last(job, first_row + lane + i) + offset, bytes_left));
-    };
-    const Unpacker rows[8]{unpacker(0), unpacker(1), unpacker(2), unpacker(3),
-                           unpacker(4), unpacker(5), unpacker(6), unpacker(7)};
+    RowStrip<group_weights> rows[8];
+    unpack(job, first_row + lane, strip, rows);
     const auto transpose = [&](auto* to, const auto& words_of) __attribute__((always_inline)) {
       F32x8 words[8];
       unroll<8>([&]<int i>() __attribute__((always_inline)) { words[i] = bits_as<F32x8>(words_of(rows[i])); });
       store_transposed(words, to + lane, width);
     };
-    unroll<strip_groups>([&]<int i>() __attribute__((always_inline)) {
-      transpose(tile.codes[8 * i], [](const Unpacker& row) { return row.template codes<i>(); });
-    });
-    for (int i = 0; i < group_size / Unpacker::group_weights; ++i) {
-      transpose(tile.scales[8 * i], [i](const Unpacker& row) { return row.scales[i]; });
-      transpose(tile.offsets[8 * i], [i](const Unpacker& row) { return row.offsets[i]; });
+    for (int i = 0; i < strip_groups; ++i) {
+      transpose(tile.codes[8 * i], [i](const auto& row) { return row.codes[i]; });
+    }
+    for (int i = 0; i < group_size / group_weights; ++i) {
+      transpose(tile.scales[8 * i], [i](const auto& row) { return row.scales[i]; });
+      transpose(tile.offsets[8 * i], [i](const auto& row) { return row.offsets[i]; });
     }
   }
 }
@@ -117,14 +157,15 @@ void multiply_code_block(const TileStrip<Isa, group_weights>* tile, int first_st
     for (int group = 0; group < (groups < per_strip ? groups : per_strip); ++group) {
       typename Isa::Ints dots[tokens][vectors];
       dot_group<Isa, max_code, group_weights / 4>(tile->codes, x, group * (group_weights / 4), dots);
+      const int place = group_weights == 32 ? group : dot_place(group);
       unroll<tokens * vectors>([&]<int i>() __attribute__((always_inline)) {
         constexpr int t = i / vectors;
         constexpr int v = i % vectors;
         const float x_scale = x[t]->scales[group / (group_size / group_weights)];
-        const float x_sum = group_weights == 32 ? x[t]->sums_of_32[group] : x[t]->sums_of_16[group];
-        sums[t][v] += load<Floats>(tile->offsets[group] + v * Isa::lanes) * x_sum;
+        const float x_sum = group_weights == 32 ? x[t]->sums_of_32[place] : x[t]->sums_of_16[place];
+        sums[t][v] += load<Floats>(tile->offsets[place] + v * Isa::lanes) * x_sum;
         sums[t][v] +=
-            load<Floats>(tile->scales[group] + v * Isa::lanes) * x_scale * __builtin_convertvector(dots[t][v], Floats);
+            load<Floats>(tile->scales[place] + v * Isa::lanes) * x_scale * __builtin_convertvector(dots[t][v], Floats);
       });
     }
     unroll<tokens>([&]<int t>() __attribute__((always_inline)) { ++x[t]; });
@@ -134,9 +175,8 @@ void multiply_code_block(const TileStrip<Isa, group_weights>* tile, int first_st
   });
 }
 
-template <class Isa, class Unpacker>
-void multiply_code_tiles(const Multiply& job) {
-  constexpr int group_weights = Unpacker::group_weights;
+template <class Isa, int max_code, int group_weights>
+[[gnu::noinline]] void multiply_code_tiles(const Multiply& job, UnpackRows<group_weights> unpack) {
   using Tile = TileStrip<Isa, group_weights>;
   constexpr int depth = 64 / tile_width<Isa> * strip_size;
   static_assert(depth / strip_size * sizeof(Tile) <= tile_bytes);
@@ -147,11 +187,11 @@ void multiply_code_tiles(const Multiply& job) {
       const int columns = job.shape.columns - column < depth ? job.shape.columns - column : depth;
       const int first_strip = column / strip_size;
       for (int strip = 0; strip * strip_size < columns; ++strip) {
-        unpack_strip<Isa, Unpacker>(job, row, first_strip + strip, tile[strip]);
+        unpack_strip<Isa>(job, unpack, row, first_strip + strip, tile[strip]);
       }
       in_blocks<Isa::code_tokens>(0, job.tokens, [&]<int tokens>(int token) {
         next.fetch_some();
-        multiply_code_block<Isa, Unpacker::max_code, group_weights, tokens>(
+        multiply_code_block<Isa, max_code, group_weights, tokens>(
             tile, first_strip, columns / group_weights, job.inputs + token, job.out + token * job.out_stride + row,
             job.out_stride);
       });
@@ -159,16 +199,30 @@ void multiply_code_tiles(const Multiply& job) {
   }
 }
 
+// Eight weights of a row, from `column` on.
+template <class Isa, class Number>
+SLUICE_INLINE F32x8 eight_floats(const std::byte* row, int column) {
+  if constexpr (std::is_same_v<Number, E4m3>) {
+    const BlockFp8& block = reinterpret_cast<const BlockFp8*>(row)[column / fp8_weights];
+    return load_floats<Isa, F32x8>(reinterpret_cast<const E4m3*>(block.codes) + column % fp8_weights) *
+           (block.scale * e4m3_factor);
+  } else {
+    return load_floats<Isa, F32x8>(reinterpret_cast<const Number*>(row) + column);
+  }
+}
+
 template <class Isa, class Number>
 void unpack_floats(const Multiply& job, int first_row, int first_column, int columns, float* tile) {
   for (int lane = 0; lane < tile_width<Isa>; lane += 8) {
-    const Number* rows[8];
+    const std::byte* rows[8];
     for (int i = 0; i < 8; ++i) {
-      rows[i] = reinterpret_cast<const Number*>(row_or_last(job, first_row + lane + i)) + first_column;
+      rows[i] = row_or_last(job, first_row + lane + i);
     }
     for (int column = 0; column < columns; column += 8) {
       F32x8 words[8];
-      unroll<8>([&]<int i>() __attribute__((always_inline)) { words[i] = load_floats<Isa, F32x8>(rows[i] + column); });
+      unroll<8>([&]<int i>() __attribute__((always_inline)) {
+        words[i] = eight_floats<Isa, Number>(rows[i], first_column + column);
+      });
       store_transposed(words, tile + column * tile_width<Isa> + lane, tile_width<Isa>);
     }
   }
@@ -203,7 +257,10 @@ void multiply_tiles(const Multiply& job) {
   static_assert(tile_rows % tile_width<Isa> == 0);
   for_type<Isa>(
       job.shape.type, [&]<class Number>() { multiply_float_tiles<Isa, Number>(job); },
-      [&]<class Unpacker>() { multiply_code_tiles<Isa, Unpacker>(job); });
+      [&]<class Unpacker>() {
+        multiply_code_tiles<Isa, Isa::code_limit(max_tile_code<Unpacker>), Unpacker::group_weights>(
+            job, unpack_rows<Isa, Unpacker>);
+      });
 }
 
 }  // namespace sluice::cpu

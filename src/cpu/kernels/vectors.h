@@ -4,11 +4,18 @@
 //   Floats, Ints            the widest vectors, of `lanes` elements
 //   tile_vectors            vectors across one tile of weights; code_tokens and float_tokens: tokens down it
 //   unsigned_bytes          whether the dot product takes weight codes above 127; if not, it takes signed ones
-//   widen, narrow           between stored numbers and floats
+//   widen, narrow           between stored numbers and floats, and from wide integers to bytes
+//   extend_bytes            sixteen bytes as 16-bit numbers
+//   spread_nibbles          the low nibbles of 16 bytes, then their high ones
+//   look_up, gather         32 bytes from a table: of 16 bytes, by nibbles; or of words, by indices in memory
+//   repeat_bytes            each byte of a word, eight times over
+//   mask_of_bits            a byte of ones for each set bit of a word; negate_where negates those bytes of a vector
 //   dot_four                four groups of weight codes by as many activation codes: lane g sums the first 16 products
 //                           of group g, and lane 4 + g the other 16
 //   Partial, accumulate,    dot products of four codes in each lane, summed for `partial_steps` steps in as narrow a
 //   total                   form as cannot overflow, and then widened
+//   code_limit              the largest code that is multiplied just as a given one is, so that formats share a loop
+//   load_twice              four floats, in both halves of a vector
 //   hold                    keeps a vector in its register, where the compiler would load it again for each use
 //
 // Functions here are always inlined or templates on the Isa. Otherwise the linker could hand the copy compiled for one
@@ -17,6 +24,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 #include <utility>
 
 #define SLUICE_INLINE [[gnu::always_inline]] inline
@@ -28,6 +36,8 @@ using U8x32 = uint8_t __attribute__((vector_size(32)));
 using U16x8 = uint16_t __attribute__((vector_size(16)));
 using U16x16 = uint16_t __attribute__((vector_size(32)));
 using U32x4 = uint32_t __attribute__((vector_size(16)));
+using U32x8 = uint32_t __attribute__((vector_size(32)));
+using U64x2 = uint64_t __attribute__((vector_size(16)));
 using I32x8 = int32_t __attribute__((vector_size(32)));
 using F32x4 = float __attribute__((vector_size(16)));
 using F32x8 = float __attribute__((vector_size(32)));
@@ -42,6 +52,12 @@ struct [[gnu::packed]] Bfloat16 {
 struct [[gnu::packed]] Float32 {
   float value;
 };
+
+// An 8-bit float. Its bits fit a half's, whose exponent has a larger bias: it widens to its value over `e4m3_factor`.
+struct E4m3 {
+  uint8_t bits;
+};
+inline constexpr float e4m3_factor = 256;
 
 // Stands for the largest code of a format whose codes are signed bytes.
 inline constexpr int signed_codes = -1;
@@ -74,6 +90,29 @@ SLUICE_INLINE void unroll(const Body& body) {
   [&]<int... i>(std::integer_sequence<int, i...>) __attribute__((always_inline)) {
     (body.template operator()<i>(), ...);
   }(std::make_integer_sequence<int, count>{});
+}
+
+// The vector whose lane i is value_of(i).
+template <class Vector, class ValueOf>
+consteval Vector from_lanes(ValueOf value_of) {
+  using Lane = std::remove_cvref_t<decltype(Vector{}[0])>;
+  return [&]<size_t... i>(std::index_sequence<i...>) {
+    return Vector{static_cast<Lane>(value_of(i))...};
+  }(std::make_index_sequence<sizeof(Vector) / sizeof(Lane)>{});
+}
+
+// Lane i is lane source_of(i) of `a` followed by `b`.
+template <auto source_of, class Vector>
+SLUICE_INLINE Vector shuffle(Vector a, Vector b) {
+  return [&]<size_t... i>(std::index_sequence<i...>) __attribute__((always_inline)) {
+    return __builtin_shufflevector(a, b, source_of(i)...);
+  }(std::make_index_sequence<sizeof a / sizeof a[0]>{});
+}
+
+// Makes later reads of an array load from it, which is cheaper than picking lanes out of the vector that filled it.
+template <class Array>
+SLUICE_INLINE void keep_in_memory(Array& array) {
+  asm("" : "+m"(array));
 }
 
 template <class Vector, class Combine>
