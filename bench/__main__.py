@@ -7,6 +7,7 @@ workloads (ram, disk and quality by default):
   quantize   our Q4_K_M of Granite against `small`, which is llama.cpp's: size, perplexity, distance from BF16
   cores      decode and prefill of `shape` (18.6 GB) on the CPU; Sluice alone unless a peer is given
   gpu        the same on a GPU
+  formats    decode and prefill on the CPU of a cut-down `shape` in each quantised type, or in those of --types
   hit-rates  eviction policies on the routing traces in --traces
   advice     the server's forecast of speed against memory on `wide`, beside real runs
   full-shape plan and a short decode of DeepSeek-V3 at Q4_K (a sparse file, 1 GB on disk) in 16 GiB
@@ -38,11 +39,13 @@ from bench.equipment import Equipment
 from bench.gpu_bars import GPU_WORKLOADS
 from bench.hardware import processor
 from bench.process import ROOT, BenchError, progress
+from bench.random_blocks import BLOCK_TYPES
 from bench.report import markdown
 from bench.serving import SERVER_WORKLOADS
 from bench.workloads import WORKLOADS
 
 DEFAULT_WORKLOADS = ["ram", "disk", "quality"]
+TYPE_NAMES = [kind.name for kind in BLOCK_TYPES]
 GROUPS = {"serve": list(SERVER_WORKLOADS), "gpu-bars": list(GPU_WORKLOADS)}
 
 
@@ -56,6 +59,13 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("it must be at least 1")
     return int(text)
+
+
+def type_names(text: str) -> list[str]:
+    names = text.upper().split(",")
+    if unknown := [name for name in names if name not in TYPE_NAMES]:
+        raise argparse.ArgumentTypeError(f"there is no type '{unknown[0]}'; choose from {', '.join(TYPE_NAMES)}")
+    return names
 
 
 def add_gpu_options(parser: argparse.ArgumentParser) -> None:
@@ -82,12 +92,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--repeats", type=int, default=3, metavar="N", help="turns to take the median of (%(default)s)")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N", help="for both (%(default)s)")
     add("--isa", metavar="NAME", help="Sluice's instruction set; avx2 holds llama.cpp to it too")
+    add("--types", type=type_names, default=TYPE_NAMES, metavar="A,B", help="for formats, as in Q2_K,IQ3_S (all)")
     add("--text", type=existing, default=ROOT / "bench/sample.txt", metavar="FILE", help="(bench/sample.txt)")
     for model in ("small", "wide", "shape"):
         add(f"--{model}", type=existing, metavar="GGUF", help=f"use this file as `{model}`")
     add("--traces", type=existing, metavar="FOLDER", help="routing traces: *.jsonl and *.route.csv[.gz]")
     add("--peer-python", type=existing, metavar="PATH", help="a Python that has llama-cpp-python")
-    add("--llama-bench", type=existing, metavar="PATH", help="a llama-bench to be the peer in ram, cores and gpu")
+    add("--llama-bench", type=existing, metavar="PATH", help="to be the peer in ram, cores, gpu and formats")
     add("--peer-seconds", type=float, default=120, metavar="S", help="stop llama.cpp's decode after this (%(default)s)")
     add("--build-dir", type=Path, default=ROOT / "build", metavar="FOLDER", help="holds sluice and hit_rates (build)")
     add_gpu_options(parser)

@@ -104,8 +104,8 @@ def make_wide(path: Path, small: Path, times: int = WIDE_TIMES) -> None:
     write_model(path, metadata, [widen(tensor, times) for tensor in reader.tensors])
 
 
-def shape_metadata(layers: int) -> Metadata:
-    filler = [f"<{index}>" for index in range(257, VOCABULARY_SIZE - 1)]
+def shape_metadata(layers: int, experts: int, vocabulary: int) -> Metadata:
+    filler = [f"<{index}>" for index in range(257, vocabulary - 1)]
     sizes = {
         "block_count": layers,
         "context_length": 40960,
@@ -117,7 +117,7 @@ def shape_metadata(layers: int) -> Metadata:
         "attention.value_length": HEAD_SIZE,
         "attention.layer_norm_rms_epsilon": 1e-6,
         "rope.freq_base": 1e6,
-        "expert_count": EXPERTS,
+        "expert_count": experts,
         "expert_used_count": CHOSEN_EXPERTS,
         "expert_feed_forward_length": EXPERT_WIDTH,
     }
@@ -125,20 +125,22 @@ def shape_metadata(layers: int) -> Metadata:
         "tokenizer.ggml.model": "gpt2",
         "tokenizer.ggml.pre": "qwen2",
         "tokenizer.ggml.tokens": [*byte_alphabet(), "in", *filler, "<|endoftext|>"],
-        "tokenizer.ggml.token_type": [gguf.TokenType.NORMAL] * (VOCABULARY_SIZE - 1) + [gguf.TokenType.CONTROL],
+        "tokenizer.ggml.token_type": [gguf.TokenType.NORMAL] * (vocabulary - 1) + [gguf.TokenType.CONTROL],
         "tokenizer.ggml.merges": ["i n"],  # llama.cpp wants at least one
-        "tokenizer.ggml.bos_token_id": VOCABULARY_SIZE - 1,
-        "tokenizer.ggml.eos_token_id": VOCABULARY_SIZE - 1,
+        "tokenizer.ggml.bos_token_id": vocabulary - 1,
+        "tokenizer.ggml.eos_token_id": vocabulary - 1,
         "tokenizer.ggml.add_bos_token": False,
     }
 
 
-def shape_outline(layers: int) -> Iterator[tuple[str, tuple[int, ...], TensorType, float]]:
+def shape_outline(
+    layers: int, experts: int = EXPERTS, vocabulary: int = VOCABULARY_SIZE
+) -> Iterator[tuple[str, tuple[int, ...], TensorType, float]]:
     """Each tensor's name, shape, type and gain: how much larger its output is than its input."""
     q4, q6, f32 = TensorType.Q4_K, TensorType.Q6_K, TensorType.F32
-    yield "token_embd", (VOCABULARY_SIZE, WIDTH), q4, math.sqrt(WIDTH)
+    yield "token_embd", (vocabulary, WIDTH), q4, math.sqrt(WIDTH)
     yield "output_norm", (WIDTH,), f32, 1
-    yield "output", (VOCABULARY_SIZE, WIDTH), q6, 1
+    yield "output", (vocabulary, WIDTH), q6, 1
     eighth = layers // 8
     for layer in range(layers):
         # Q4_K_M spends more bits on the first and last eighth of the layers, and on every third one between them.
@@ -150,10 +152,10 @@ def shape_outline(layers: int) -> Iterator[tuple[str, tuple[int, ...], TensorTyp
         yield f"blk.{layer}.attn_v", (KV_HEADS * HEAD_SIZE, WIDTH), varying, 1
         # Attention averages over the context. At full gain, deep layers would send all tokens to the same experts.
         yield f"blk.{layer}.attn_output", (WIDTH, HEADS * HEAD_SIZE), q4, 0.125
-        yield f"blk.{layer}.ffn_gate_inp", (EXPERTS, WIDTH), f32, 1
-        yield f"blk.{layer}.ffn_gate_exps", (EXPERTS, EXPERT_WIDTH, WIDTH), q4, 1
-        yield f"blk.{layer}.ffn_up_exps", (EXPERTS, EXPERT_WIDTH, WIDTH), q4, 1
-        yield f"blk.{layer}.ffn_down_exps", (EXPERTS, WIDTH, EXPERT_WIDTH), varying, 2
+        yield f"blk.{layer}.ffn_gate_inp", (experts, WIDTH), f32, 1
+        yield f"blk.{layer}.ffn_gate_exps", (experts, EXPERT_WIDTH, WIDTH), q4, 1
+        yield f"blk.{layer}.ffn_up_exps", (experts, EXPERT_WIDTH, WIDTH), q4, 1
+        yield f"blk.{layer}.ffn_down_exps", (experts, WIDTH, EXPERT_WIDTH), varying, 2
 
 
 def random_contents(random: np.random.Generator, shape: tuple[int, ...], kind: TensorType, gain: float) -> NDArray[Any]:
@@ -165,13 +167,19 @@ def random_contents(random: np.random.Generator, shape: tuple[int, ...], kind: T
     return gguf.quantize(random.standard_normal(shape, np.float32) * np.float32(spread), kind)
 
 
-def make_shape(path: Path, layers: int = SHAPE_LAYERS, only_type: TensorType | None = None) -> None:
+def make_shape(
+    path: Path,
+    layers: int = SHAPE_LAYERS,
+    only_type: TensorType | None = None,
+    experts: int = EXPERTS,
+    vocabulary: int = VOCABULARY_SIZE,
+) -> None:
     random = np.random.default_rng(0)
     tensors = []
-    for name, shape, usual, gain in shape_outline(layers):
+    for name, shape, usual, gain in shape_outline(layers, experts, vocabulary):
         kind = usual if only_type is None or usual == TensorType.F32 else only_type
         tensors.append(Tensor(f"{name}.weight", shape, kind, partial(random_contents, random, shape, kind, gain)))
-    write_model(path, shape_metadata(layers), tensors)
+    write_model(path, shape_metadata(layers, experts, vocabulary), tensors)
 
 
 def main() -> None:

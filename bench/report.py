@@ -11,6 +11,7 @@ COLUMNS = {
     "figure": ("Figure", ""),
     "bar": ("Bar", ""),
     "verdict": ("Verdict", ""),
+    "type": ("Type", ""),
     "part": ("Part", ""),
     "trace": ("Trace", ""),
     "tokens": ("Tokens", ","),

@@ -16,8 +16,10 @@ from bench.full_shape import full_shape
 from bench.gpu_bars import GPU_WORKLOADS
 from bench.hardware import disk_bytes_per_s, forget_cached_pages, read_through
 from bench.memory_limit import memory_limit
-from bench.process import progress
+from bench.models import make_shape
+from bench.process import WORK_FOLDER, progress
 from bench.quantising import quantize
+from bench.random_blocks import BLOCK_TYPES
 from bench.report import Result, Row
 from bench.serving import SERVER_WORKLOADS
 from bench.traces import experts_named_in, read_traces
@@ -27,6 +29,8 @@ CACHED_SHARES = (0.125, 0.25)
 POLICIES = ("lru", "decayed", "ours", "belady")
 # The peer's random tokens are drawn from below this, which every real vocabulary has.
 RANDOM_TOKEN_LIMIT = 30000
+# `shape` cut down until a model for each type is quick to write. A token still reads 295 million weights.
+FORMAT_SIZES = {"layers": 4, "experts": 16, "vocabulary": 32768}
 
 
 @dataclass
@@ -127,6 +131,22 @@ def gpu(equipment: Equipment) -> Result:
     trial = trial_on(equipment, equipment.shape, gpu=True)
     conditions = "a stand-in with random weights, all on the GPU, on random tokens"
     return in_memory(equipment, trial, equipment.given_peer(gpu=True), conditions)
+
+
+def formats(equipment: Equipment) -> Result:
+    peer, rows, notes = equipment.peer(), [], []
+    WORK_FOLDER.mkdir(parents=True, exist_ok=True)
+    for kind in BLOCK_TYPES:
+        if kind.name in equipment.options.types:
+            with tempfile.TemporaryDirectory(dir=WORK_FOLDER) as folder:
+                model = Path(folder) / f"{kind.name}.gguf"
+                make_shape(model, only_type=kind, **FORMAT_SIZES)
+                result = in_memory(equipment, trial_on(equipment, model), peer, "")
+            rows += [{"type": kind.name, **row} for row in result.rows]
+            notes = [result.notes[0], *peer_notes(peer, [])]
+    rows.sort(key=lambda row: row["part"])
+    conditions = "Stand-ins with random weights, each with every matrix in one type, all in memory, on random tokens."
+    return Result(conditions, rows, notes)
 
 
 @dataclass
@@ -235,6 +255,7 @@ WORKLOADS: dict[str, Callable[[Equipment], Result]] = {
     "quantize": quantize,
     "cores": cores,
     "gpu": gpu,
+    "formats": formats,
     "hit-rates": hit_rates,
     "advice": advice,
     "full-shape": full_shape,

@@ -16,7 +16,7 @@ from bench.engines import Sluice, Trial
 from bench.gguf_export import model_tensors, named_weights
 from bench.gguf_file import Tensor, write_gguf
 from bench.process import BenchError
-from bench.random_blocks import FACTORS, random_blocks
+from bench.random_blocks import BLOCK_TYPES, random_blocks
 from bench.server import Answer
 from bench.serving import decode_rate, request_rate
 from bench.traces import Trace, filled_up, read_trace, read_traces
@@ -68,7 +68,7 @@ def test_shape_model_is_as_large_as_the_published_qwen3_30b():
     assert sum(tensor.size_bytes for tensor in tensors) == pytest.approx(18.55e9, rel=1e-3)
 
 
-@pytest.mark.parametrize("kind", FACTORS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", BLOCK_TYPES, ids=lambda kind: kind.name)
 def test_random_blocks_have_the_spread_asked_for(kind):
     values = gguf.dequantize(random_blocks(np.random.default_rng(0), (3, 64, 512), kind, 0.02), kind)
     assert values.shape == (3, 64, 512)

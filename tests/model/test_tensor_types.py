@@ -12,7 +12,7 @@ from gguf import GGMLQuantizationType as TensorType
 
 from bench.gguf_export import encode, named_weights, stays_float
 from bench.gguf_file import Tensor, write_gguf
-from bench.random_blocks import FACTORS, random_blocks
+from bench.random_blocks import BLOCK_TYPES, random_blocks
 from model import reference
 from model.tiny_models import QWEN3_MOE, build, metadata, save_folder, save_gguf
 
@@ -27,10 +27,14 @@ MARGIN = 0.1
 FLOAT_TOLERANCES = {"F32": reference.TOLERANCE, "F16": reference.TOLERANCE, "BF16": 0.05}
 
 TYPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+# These share their cases, as tests/backend tries each one alone.
+LOW_BIT_TYPES = [kind.name for kind in BLOCK_TYPES if kind.name not in TYPES]
 # The matrices take a case's types in turn.
 CASES = {name: (WIDE, [name]) for name in TYPES} | {
     "mixed": (WIDE, TYPES),
-    "ragged": (RAGGED, ["Q8_0", "Q4_0", "Q5_0"]),
+    "ragged": (RAGGED, ["Q8_0", "Q4_0", "Q5_0", "Q4_1", "Q5_1", "IQ4_NL", "MXFP4"]),
+    "low-bit": (WIDE, LOW_BIT_TYPES),
+    "low-bit-reversed": (WIDE, LOW_BIT_TYPES[::-1]),
 }
 
 
@@ -45,7 +49,8 @@ def retyped_tensors(model, type_names):
     for name, values in named_weights(model).items():
         shape = tuple(values.shape)
         kind = TensorType.F32 if stays_float(name, values) else next(types)
-        stored = random_blocks(random, shape, kind, float(values.std())) if kind in FACTORS else encode(values, kind)
+        spread = float(values.std())
+        stored = random_blocks(random, shape, kind, spread) if kind in BLOCK_TYPES else encode(values, kind)
         yield Tensor(name, shape, kind, stored.copy)
 
 
@@ -66,7 +71,9 @@ def typed(tmp_path_factory):
         recipe, type_names = CASES[case]
         model = build(recipe)
         path = tmp_path_factory.mktemp("typed") / f"{case}.gguf"
-        write_gguf(path, metadata(model), list(retyped_tensors(model, type_names)))
+        tensors = list(retyped_tensors(model, type_names))
+        assert {tensor.type.name for tensor in tensors} >= set(type_names)
+        write_gguf(path, metadata(model), tensors)
         return path, *reference_for(model, path)
 
     return make
