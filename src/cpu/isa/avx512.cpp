@@ -47,13 +47,28 @@ struct Avx512 : X86 {
 
   SLUICE_INLINE static Ints total(Partial partial) { return partial; }
 
+  // In each half, the sums of a's two pairs of words and then of b's. Words that fit 16 bits take two steps, not three.
+  SLUICE_INLINE static I32x8 add_neighbours(I32x8 a, I32x8 b) {
+    const __m256i narrowed = _mm256_packs_epi32(bits_as<__m256i>(a), bits_as<__m256i>(b));
+    return bits_as<I32x8>(_mm256_madd_epi16(narrowed, _mm256_set1_epi16(1)));
+  }
+
   template <int max_code>
   SLUICE_INLINE static I32x8 dot_four(const U8x32 (&weights)[4], const U8x32 (&activations)[4]) {
     const auto dot = [&](int i) __attribute__((always_inline)) {
       return bits_as<I32x8>(
           _mm256_dpbusd_epi32(__m256i{}, bits_as<__m256i>(weights[i]), bits_as<__m256i>(activations[i])));
     };
-    return fold_pairs(fold_words(dot(0), dot(1)), fold_words(dot(2), dot(3)));
+    if constexpr (max_code * 127 * 8 <= INT16_MAX) {
+      return add_neighbours(add_neighbours(dot(0), dot(1)), add_neighbours(dot(2), dot(3)));
+    } else if constexpr (max_code * 127 * 4 <= INT16_MAX) {
+      const auto ab = bits_as<F32x8>(add_neighbours(dot(0), dot(1)));
+      const auto cd = bits_as<F32x8>(add_neighbours(dot(2), dot(3)));
+      return bits_as<I32x8>(_mm256_shuffle_ps(ab, cd, 0b10'00'10'00)) +
+             bits_as<I32x8>(_mm256_shuffle_ps(ab, cd, 0b11'01'11'01));
+    } else {
+      return fold_pairs(fold_words(dot(0), dot(1)), fold_words(dot(2), dot(3)));
+    }
   }
 };
 

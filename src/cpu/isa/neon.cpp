@@ -13,7 +13,19 @@ struct Two {
   Register high;
 };
 
-SLUICE_INLINE U8x32 joined(uint8x16_t low, uint8x16_t high) { return bits_as<U8x32>(Two<uint8x16_t>{low, high}); }
+// Between a vector and its two registers. A cast would have GCC copy them through the stack.
+template <class Register, class Vector>
+SLUICE_INLINE Two<Register> split(const Vector& vector) {
+  const auto* bytes = reinterpret_cast<const std::byte*>(&vector);
+  return {load<Register>(bytes), load<Register>(bytes + sizeof(Register))};
+}
+
+SLUICE_INLINE U8x32 joined(uint8x16_t low, uint8x16_t high) {
+  U8x32 both{};
+  store(&both, low);
+  store(reinterpret_cast<std::byte*>(&both) + sizeof low, high);
+  return both;
+}
 
 struct Neon {
   using Floats = F32x4;
@@ -46,6 +58,11 @@ struct Neon {
     to = bits_as<F32x8>(halves);
   }
 
+  SLUICE_INLINE static F32x8 to_floats(const U32x8& numbers) {
+    const auto halves = split<int32x4_t>(numbers);
+    return bits_as<F32x8>(Two<float32x4_t>{vcvtq_f32_s32(halves.low), vcvtq_f32_s32(halves.high)});
+  }
+
   // The first eight bytes, as signed.
   SLUICE_INLINE static F32x8 widen_bytes(U8x16 bytes) {
     const int16x8_t shorts = vmovl_s8(vget_low_s8(bits_as<int8x16_t>(bytes)));
@@ -59,20 +76,20 @@ struct Neon {
   }
 
   SLUICE_INLINE static U16x8 narrow(F32x8 floats) {
-    const auto halves = bits_as<Two<float32x4_t>>(floats);
+    const auto halves = split<float32x4_t>(floats);
     return bits_as<U16x8>(vcombine_f16(vcvt_f16_f32(halves.low), vcvt_f16_f32(halves.high)));
   }
 
   // Numbers below 256.
   SLUICE_INLINE static U8x32 narrow(U16x16 first, U16x16 last) {
-    const auto a = bits_as<Two<uint8x16_t>>(first);
-    const auto b = bits_as<Two<uint8x16_t>>(last);
+    const auto a = split<uint8x16_t>(first);
+    const auto b = split<uint8x16_t>(last);
     return joined(vuzp1q_u8(a.low, a.high), vuzp1q_u8(b.low, b.high));
   }
 
   SLUICE_INLINE static U8x32 narrow(const I32x8 (&codes)[4]) {
     const auto eight = [&](int i) {
-      const auto halves = bits_as<Two<int32x4_t>>(codes[i]);
+      const auto halves = split<int32x4_t>(codes[i]);
       return vmovn_s16(vcombine_s16(vmovn_s32(halves.low), vmovn_s32(halves.high)));
     };
     return bits_as<U8x32>(Two<int8x16_t>{vcombine_s8(eight(0), eight(1)), vcombine_s8(eight(2), eight(3))});
@@ -92,9 +109,9 @@ struct Neon {
     return joined(both & 15, both >> 4);
   }
 
-  SLUICE_INLINE static U8x32 look_up(const int8_t* table, U8x32 nibbles) {
+  SLUICE_INLINE static U8x32 look_up(const void* table, U8x32 indices) {
     const auto entries = load<uint8x16_t>(table);
-    const auto halves = bits_as<Two<uint8x16_t>>(nibbles);
+    const auto halves = split<uint8x16_t>(indices);
     return joined(vqtbl1q_u8(entries, halves.low), vqtbl1q_u8(entries, halves.high));
   }
 
@@ -118,13 +135,13 @@ struct Neon {
 
   SLUICE_INLINE static U8x32 mask_of_bits(uint32_t bits) {
     constexpr auto own_bits = from_lanes<uint8x16_t>([](int lane) { return 1 << lane % 8; });
-    const auto copies = bits_as<Two<uint8x16_t>>(repeat_bytes(bits));
+    const auto copies = split<uint8x16_t>(repeat_bytes(bits));
     return joined(vtstq_u8(copies.low, own_bits), vtstq_u8(copies.high, own_bits));
   }
 
   SLUICE_INLINE static U8x32 negate_where(U8x32 bytes, uint32_t bits) {
-    const auto all = bits_as<Two<uint8x16_t>>(bytes);
-    const auto masks = bits_as<Two<uint8x16_t>>(mask_of_bits(bits));
+    const auto all = split<uint8x16_t>(bytes);
+    const auto masks = split<uint8x16_t>(mask_of_bits(bits));
     return joined((all.low ^ masks.low) - masks.low, (all.high ^ masks.high) - masks.high);
   }
 

@@ -47,6 +47,8 @@ struct X86 {
     to = _mm256_cvtph_ps(bits_as<__m128i>(extended << 7 & 0xBFFF));
   }
 
+  SLUICE_INLINE static F32x8 to_floats(U32x8 numbers) { return _mm256_cvtepi32_ps(bits_as<__m256i>(numbers)); }
+
   // The first eight bytes, as signed.
   SLUICE_INLINE static F32x8 widen_bytes(U8x16 bytes) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bits_as<__m128i>(bytes)));
@@ -64,9 +66,9 @@ struct X86 {
     return bits_as<U8x32>(bits_as<U32x8>(load_twice(nibbles)) >> U32x8{0, 0, 0, 0, 4, 4, 4, 4}) & 15;
   }
 
-  SLUICE_INLINE static U8x32 look_up(const int8_t* table, U8x32 nibbles) {
+  SLUICE_INLINE static U8x32 look_up(const void* table, U8x32 indices) {
     const __m256i twice = _mm256_broadcastsi128_si256(load<__m128i>(table));
-    return bits_as<U8x32>(_mm256_shuffle_epi8(twice, bits_as<__m256i>(nibbles)));
+    return bits_as<U8x32>(_mm256_shuffle_epi8(twice, bits_as<__m256i>(indices)));
   }
 
   // A broadcast from memory is only a load, and a blend runs on any port. The gather instructions are slower than that

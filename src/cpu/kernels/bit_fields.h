@@ -49,14 +49,12 @@ SLUICE_INLINE U8x16 in_dot_order(U8x16 groups) {
   return __builtin_shufflevector(groups, groups, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
 }
 
-// Lanes below 2^31.
-SLUICE_INLINE F32x8 to_floats(U32x8 numbers) { return __builtin_convertvector(bits_as<I32x8>(numbers), F32x8); }
-
-// Sixteen signed bytes, times a factor.
-template <class Isa>
-SLUICE_INLINE void widen_sixteen(U8x16 bytes, F32x8 factor, F32x8 (&to)[2]) {
-  to[0] = Isa::widen_bytes(bytes) * factor;
-  to[1] = Isa::widen_bytes(bits_as<U8x16>(__builtin_shufflevector(bits_as<U64x2>(bytes), U64x2{}, 1, 1))) * factor;
+// Lane i holds, as its byte `place`, the one of sixteen `groups` whose `dot_place` is 8 * half + i.
+template <class Isa, int half, int place>
+SLUICE_INLINE U32x8 eight_bytes_in_dot_order(const void* groups) {
+  constexpr auto sources = from_lanes<U8x32>(
+      [](int byte) { return byte % 4 == place ? 8 * half + byte % 16 / 4 * 2 + byte / 16 : no_entry; });
+  return bits_as<U32x8>(Isa::look_up(groups, sources));
 }
 
 // Joins `count` bytes with the `bits` bits on top of each, which lie `stride` bits apart in the 16-bit words of `top`.

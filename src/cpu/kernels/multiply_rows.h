@@ -1,6 +1,10 @@
 // Matrix times a few vectors, straight from the stored rows. Memory sets the pace, so the work is to keep it flowing.
 #pragma once
 
+#include <new>
+#include <type_traits>
+#include <utility>
+
 #include "cpu/kernels/unpackers.h"
 
 namespace sluice::cpu {
@@ -30,7 +34,7 @@ SLUICE_INLINE void add_strip(const Unpacker& weights, const Strip& x, F32x8 (&su
         activations[i] = Isa::negate_where(activations[i], weights.signs(g + i));
       }
     });
-    const auto dots = __builtin_convertvector(Isa::template dot_four<Unpacker::max_code>(codes, activations), F32x8);
+    const F32x8 dots = Isa::to_floats(bits_as<U32x8>(Isa::template dot_four<Unpacker::max_code>(codes, activations)));
     // The factors go into the order of the dot products: the first 16 codes of each group, then the other 16.
     if constexpr (Unpacker::group_weights == 32) {
       const F32x8 factors = weights.scales[0] * load<F32x8>(x.scales);
@@ -64,6 +68,28 @@ template <class Isa, class Unpacker>
       prefetch_ahead<Unpacker::bytes>(stored);
       add_strip<Isa>(Unpacker(tail.view(stored, tail_bytes)), input[strips], sums);
       stored += tail_bytes;
+    }
+    out[row] = sum_lanes(sums[0] + sums[1]);
+  }
+}
+
+// The look-ups in a grid cannot start until their indices have gone through memory, and the processor does not look far
+// enough ahead to hide that. So each block is unpacked while the one before it is multiplied.
+template <class Isa, class Unpacker>
+[[gnu::noinline]] void multiply_grid_rows(const Multiply& job, const Strip* input, float* out) {
+  const int strips = job.shape.columns / strip_size;
+  const std::byte* stored = job.weights;
+  const std::byte* last = stored + job.shape.bytes() - Unpacker::bytes;
+  Unpacker unpacked[2]{Unpacker(stored), Unpacker(stored)};
+  Unpacker* current = unpacked;
+  Unpacker* next = unpacked + 1;
+  for (int row = 0; row < job.shape.rows; ++row) {
+    F32x8 sums[2]{};
+    for (int strip = 0; strip < strips; ++strip, std::swap(current, next)) {
+      prefetch_ahead<Unpacker::bytes>(stored);
+      stored += stored < last ? Unpacker::bytes : 0;
+      new (next) Unpacker(stored);
+      add_strip<Isa>(*current, input[strip], sums);
     }
     out[row] = sum_lanes(sums[0] + sums[1]);
   }
@@ -119,16 +145,21 @@ void multiply_rows(const Multiply& job) {
   for (int token = 0; token < job.tokens; ++token) {
     const Input& input = job.inputs[token];
     float* out = job.out + token * job.out_stride;
-    for_type<Isa>(
-        job.shape.type,
-        [&]<class Number>() {
-          if constexpr (std::is_same_v<Number, E4m3>) {
-            multiply_fp8_rows<Isa>(job, input.values, out);
-          } else {
-            multiply_float_rows<Isa, Number>(job, input.values, out);
-          }
-        },
-        [&]<class Unpacker>() { multiply_code_rows<Isa, Unpacker>(job, input.strips, out); });
+    const auto on_floats = [&]<class Number>() {
+      if constexpr (std::is_same_v<Number, E4m3>) {
+        multiply_fp8_rows<Isa>(job, input.values, out);
+      } else {
+        multiply_float_rows<Isa, Number>(job, input.values, out);
+      }
+    };
+    const auto on_codes = [&]<class Unpacker>() {
+      if constexpr (std::is_base_of_v<GridBlock, Unpacker>) {
+        multiply_grid_rows<Isa, Unpacker>(job, input.strips, out);
+      } else {
+        multiply_code_rows<Isa, Unpacker>(job, input.strips, out);
+      }
+    };
+    for_type<Isa>(job.shape.type, on_floats, on_codes);
   }
 }
 

@@ -89,7 +89,7 @@ struct UnpackIq4Xs : StripOf<BlockIq4Xs> {
 
   SLUICE_INLINE explicit UnpackIq4Xs(const std::byte* stored) : StripOf(stored) {
     const U32x8 group_scales = eight_fields<4>(block->scale_nibbles) | eight_fields<2>(block->scale_top_bits) << 4;
-    scales[0] = (to_floats(group_scales) - 32) * Isa::splat_half(block->scale);
+    scales[0] = (Isa::to_floats(group_scales) - 32) * Isa::splat_half(block->scale);
     offsets[0] = scales[0] * -float{byte_bias<Isa>};
   }
 
@@ -102,8 +102,14 @@ struct UnpackIq4Xs : StripOf<BlockIq4Xs> {
   F32x8 offsets[1];
 };
 
+// Marks the formats with a grid, which have one block in a strip.
+struct GridBlock {};
+
 // (2 * field + 1) * unit: the group scales of all formats with a grid.
-SLUICE_INLINE F32x8 odd_multiples(U32x8 fields, F32x8 unit) { return to_floats(fields) * (unit + unit) + unit; }
+template <class Isa>
+SLUICE_INLINE F32x8 odd_multiples(U32x8 fields, F32x8 unit) {
+  return Isa::to_floats(fields) * (unit + unit) + unit;
+}
 
 // The signs of a format that stores seven for every eight weights.
 struct SevenSigns {
@@ -118,14 +124,14 @@ struct SevenSigns {
 };
 
 template <class Isa>
-struct UnpackIq3Xxs : StripOf<BlockIq3Xxs>, SevenSigns {
+struct UnpackIq3Xxs : GridBlock, StripOf<BlockIq3Xxs>, SevenSigns {
   static constexpr int group_weights = 32;
   static constexpr int max_code = 31;
 
   SLUICE_INLINE explicit UnpackIq3Xxs(const std::byte* stored) : StripOf(stored) {
     const auto words = load<U32x8>(stored + offsetof(BlockIq3Xxs, signs_and_scale));
     set_signs(spread_sevens(words));
-    scales[0] = odd_multiples(words >> 28, Isa::splat_half(block->scale) * 0.5F);
+    scales[0] = odd_multiples<Isa>(words >> 28, Isa::splat_half(block->scale) * 0.5F);
   }
 
   template <int i>
@@ -137,13 +143,13 @@ struct UnpackIq3Xxs : StripOf<BlockIq3Xxs>, SevenSigns {
 };
 
 template <class Isa>
-struct UnpackIq3S : StripOf<BlockIq3S> {
+struct UnpackIq3S : GridBlock, StripOf<BlockIq3S> {
   static constexpr int group_weights = 32;
   static constexpr int max_code = 15;
 
   SLUICE_INLINE explicit UnpackIq3S(const std::byte* stored) : StripOf(stored) {
     join_indices<Isa, 1, 1>(block->indices, block->ninth_bits, indices);
-    scales[0] = odd_multiples(eight_fields<4>(block->scale_nibbles), Isa::splat_half(block->scale));
+    scales[0] = odd_multiples<Isa>(eight_fields<4>(block->scale_nibbles), Isa::splat_half(block->scale));
   }
 
   template <int i>
@@ -158,7 +164,7 @@ struct UnpackIq3S : StripOf<BlockIq3S> {
 };
 
 template <class Isa>
-struct UnpackIq2Xxs : StripOf<BlockIq2Xxs>, SevenSigns {
+struct UnpackIq2Xxs : GridBlock, StripOf<BlockIq2Xxs>, SevenSigns {
   static constexpr int group_weights = 32;
   static constexpr int max_code = 43;
 
@@ -166,7 +172,7 @@ struct UnpackIq2Xxs : StripOf<BlockIq2Xxs>, SevenSigns {
     const auto words = bits_as<U32x8>(
         __builtin_shufflevector(load<F32x8>(block->groups), load<F32x8>(block->groups + 4), 1, 3, 5, 7, 9, 11, 13, 15));
     set_signs(spread_sevens(words));
-    scales[0] = odd_multiples(words >> 28, Isa::splat_half(block->scale) * 0.125F);
+    scales[0] = odd_multiples<Isa>(words >> 28, Isa::splat_half(block->scale) * 0.125F);
   }
 
   template <int i>
@@ -179,7 +185,7 @@ struct UnpackIq2Xxs : StripOf<BlockIq2Xxs>, SevenSigns {
 
 // What IQ2_XS and IQ2_S share: sixteen scales in nibbles, and indices of more than a byte.
 template <class Isa, class Block, const auto& grid>
-struct LargeIq2Grid : StripOf<Block> {
+struct LargeIq2Grid : GridBlock, StripOf<Block> {
   static constexpr int group_weights = 16;
   static constexpr int max_code = 43;
 
@@ -187,7 +193,7 @@ struct LargeIq2Grid : StripOf<Block> {
     const F32x8 unit = Isa::splat_half(this->block->scale) * 0.125F;
     for (int half = 0; half < 2; ++half) {
       const auto nibbles = load<uint32_t>(this->block->scale_nibbles + 4 * half);
-      scales[half] = odd_multiples(eight_fields_in_dot_order<4>(nibbles), unit);
+      scales[half] = odd_multiples<Isa>(eight_fields_in_dot_order<4>(nibbles), unit);
     }
   }
 
@@ -222,7 +228,7 @@ struct UnpackIq2S : LargeIq2Grid<Isa, BlockIq2S, iq2_s_grid> {
 };
 
 template <class Isa>
-struct UnpackIq1S : StripOf<BlockIq1S> {
+struct UnpackIq1S : GridBlock, StripOf<BlockIq1S> {
   static constexpr int group_weights = 32;
   static constexpr int max_code = 8;
 
@@ -232,7 +238,7 @@ struct UnpackIq1S : StripOf<BlockIq1S> {
     // Widening a bfloat16 puts each word at the top of a lane, where a float has its sign.
     const auto words = bits_as<U32x8>(load_floats<Isa, F32x8>(reinterpret_cast<const Bfloat16*>(groups)));
     const auto shifts = bits_as<F32x8>((words & 0x80000000) | bits_as<uint32_t>(0.5F));
-    scales[0] = odd_multiples(words >> 28 & 7, Isa::splat_half(block->scale) * 0.25F);
+    scales[0] = odd_multiples<Isa>(words >> 28 & 7, Isa::splat_half(block->scale) * 0.25F);
     offsets[0] = scales[0] * (shifts - 4);
   }
 
@@ -248,7 +254,7 @@ struct UnpackIq1S : StripOf<BlockIq1S> {
 
 // The offset stands for a shift of -1/8, and a code is raised by a quarter where the shift is 1/8.
 template <class Isa>
-struct UnpackIq1M : StripOf<BlockIq1M>, SixteenGroups<Isa> {
+struct UnpackIq1M : GridBlock, StripOf<BlockIq1M>, SixteenGroups<Isa> {
   static constexpr int max_code = 9;
 
   SLUICE_INLINE explicit UnpackIq1M(const std::byte* stored) : StripOf(stored) {
@@ -263,7 +269,7 @@ struct UnpackIq1M : StripOf<BlockIq1M>, SixteenGroups<Isa> {
     const F32x8 unit = Isa::splat_half(scale) * 0.25F;
     for (int half = 0; half < 2; ++half) {
       const auto copies = splat<U32x8>(load<uint32_t>(stored + offsetof(BlockIq1M, scales) + 4 * half));
-      this->scales[half] = odd_multiples(copies >> U32x8{0, 6, 16, 22, 3, 9, 19, 25} & 7, unit);
+      this->scales[half] = odd_multiples<Isa>(copies >> U32x8{0, 6, 16, 22, 3, 9, 19, 25} & 7, unit);
       this->offsets[half] = this->scales[half] * -4.5F;
     }
   }

@@ -112,16 +112,15 @@ struct AffineBlock : StripOf<Block> {
 
   SLUICE_INLINE explicit AffineBlock(const std::byte* stored) : AffineBlock::StripOf(stored) {
     // Four groups at a time, a byte each: format/dequantise.cpp reads the same bits one by one.
-    const Block* block = this->block;
-    const auto first_scales = load<uint32_t>(block->groups);
-    const auto first_minimums = load<uint32_t>(block->groups + 4);
-    const auto last_nibbles = load<uint32_t>(block->groups + 8);
+    const auto first_scales = load<uint32_t>(this->block->groups);
+    const auto first_minimums = load<uint32_t>(this->block->groups + 4);
+    const auto last_nibbles = load<uint32_t>(this->block->groups + 8);
     const auto eight = [](uint32_t first, uint32_t nibbles) __attribute__((always_inline)) {
       const uint64_t last = (nibbles & 0x0F0F0F0F) | (first >> 2 & 0x30303030);
       return bits_as<U8x16>(U64x2{(first & 0x3F3F3F3F) | last << 32, 0});
     };
-    scales[0] = Isa::widen_bytes(eight(first_scales, last_nibbles)) * Isa::splat_half(block->scale);
-    offsets[0] = Isa::widen_bytes(eight(first_minimums, last_nibbles >> 4)) * -Isa::splat_half(block->minimum);
+    scales[0] = Isa::widen_bytes(eight(first_scales, last_nibbles)) * Isa::splat_half(this->block->scale);
+    offsets[0] = Isa::widen_bytes(eight(first_minimums, last_nibbles >> 4)) * -Isa::splat_half(this->block->minimum);
   }
 
   template <int i>
@@ -155,16 +154,18 @@ struct UnpackQ5K : AffineBlock<Isa, BlockQ5K> {
   }
 };
 
-// Sixteen groups of 16, whose scales are bytes times one `scale`, and whose code `zero` stands for 0.
+// Sixteen groups of 16, each with a scale and an offset.
 template <class Isa>
 struct SixteenGroups {
   static constexpr int group_weights = 16;
 
-  SLUICE_INLINE void set_scales(U8x16 group_scales, F32x8 scale, int zero) {
-    widen_sixteen<Isa>(in_dot_order(group_scales), scale, scales);
-    for (int half = 0; half < 2; ++half) {
-      offsets[half] = scales[half] * static_cast<float>(-zero);
-    }
+  // From sixteen signed bytes times one `scale`, for codes of which `zero` stands for 0.
+  SLUICE_INLINE void set_scales(const void* group_scales, F32x8 scale, F32x8 zero) {
+    unroll<2>([&]<int half>() __attribute__((always_inline)) {
+      // At the top of its lane, a byte keeps its sign.
+      scales[half] = Isa::to_floats(eight_bytes_in_dot_order<Isa, half, 3>(group_scales)) * (scale * 0x1p-24F);
+      offsets[half] = scales[half] * -zero;
+    });
   }
 
   F32x8 scales[2];
@@ -176,7 +177,7 @@ struct UnpackQ6K : StripOf<BlockQ6K>, SixteenGroups<Isa> {
   static constexpr int max_code = 63;
 
   SLUICE_INLINE explicit UnpackQ6K(const std::byte* stored) : StripOf(stored) {
-    this->set_scales(load<U8x16>(block->group_scales), Isa::splat_half(block->scale), 32);
+    this->set_scales(block->group_scales, Isa::splat_half(block->scale), splat<F32x8>(32.0F));
   }
 
   template <int i>
@@ -188,37 +189,46 @@ struct UnpackQ6K : StripOf<BlockQ6K>, SixteenGroups<Isa> {
   }
 };
 
+// Q2_K and Q3_K leave every other run's codes two bits up, which spares it a shift. This is what that makes of a 1.
+inline constexpr F32x8 run_units{1, 4, 1, 4, 1, 4, 1, 4};
+
+template <int run>
+SLUICE_INLINE U8x32 two_bit_run(const uint8_t* bit_pairs) {
+  return move_bits<run % 4 * 2, 2, run % 2 * 2>(load<U8x32>(bit_pairs + run / 4 * 32));
+}
+
 template <class Isa>
 struct UnpackQ3K : StripOf<BlockQ3K>, SixteenGroups<Isa> {
-  static constexpr int max_code = 7;
+  static constexpr int max_code = 4 * 7;
 
   SLUICE_INLINE explicit UnpackQ3K(const std::byte* stored) : StripOf(stored) {
     const auto nibbles = bits_as<U32x4>(splat<U64x2>(load<uint64_t>(block->scale_nibbles))) >> U32x4{0, 0, 4, 4};
     const auto top_bits = splat<U32x4>(load<uint32_t>(block->scale_top_bits)) >> U32x4{0, 2, 4, 6};
-    const auto group_scales = bits_as<U8x16>((nibbles & 0x0F0F0F0F) | (top_bits << 4 & 0x30303030));
-    this->set_scales(group_scales - 32, Isa::splat_half(block->scale), 4);
+    const U8x16 group_scales = bits_as<U8x16>((nibbles & 0x0F0F0F0F) | (top_bits << 4 & 0x30303030)) - 32;
+    this->set_scales(&group_scales, Isa::splat_half(block->scale) * (1 / run_units), 4 * run_units);
   }
 
   template <int i>
   SLUICE_INLINE U8x32 codes() const {
-    return move_bits<i % 4 * 2, 2>(load<U8x32>(block->bit_pairs + i / 4 * 32)) |
-           move_bits<i, 1, 2>(load<U8x32>(block->third_bits));
+    return two_bit_run<i>(block->bit_pairs) | move_bits<i, 1, 2 + i % 2 * 2>(load<U8x32>(block->third_bits));
   }
 };
 
 template <class Isa>
 struct UnpackQ2K : StripOf<BlockQ2K>, SixteenGroups<Isa> {
-  static constexpr int max_code = 3;
+  static constexpr int max_code = 4 * 3;
 
   SLUICE_INLINE explicit UnpackQ2K(const std::byte* stored) : StripOf(stored) {
-    const U8x16 groups = in_dot_order(load<U8x16>(block->groups));
-    widen_sixteen<Isa>(groups & 15, Isa::splat_half(block->scale), this->scales);
-    widen_sixteen<Isa>(groups >> 4, -Isa::splat_half(block->minimum), this->offsets);
+    unroll<2>([&]<int half>() __attribute__((always_inline)) {
+      const U32x8 groups = eight_bytes_in_dot_order<Isa, half, 0>(block->groups);
+      this->scales[half] = Isa::to_floats(groups & 15) * (Isa::splat_half(block->scale) * (1 / run_units));
+      this->offsets[half] = Isa::to_floats(groups >> 4) * -Isa::splat_half(block->minimum);
+    });
   }
 
   template <int i>
   SLUICE_INLINE U8x32 codes() const {
-    return move_bits<i % 4 * 2, 2>(load<U8x32>(block->bit_pairs + i / 4 * 32));
+    return two_bit_run<i>(block->bit_pairs);
   }
 };
 

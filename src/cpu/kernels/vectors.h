@@ -5,9 +5,10 @@
 //   tile_vectors            vectors across one tile of weights; code_tokens and float_tokens: tokens down it
 //   unsigned_bytes          whether the dot product takes weight codes above 127; if not, it takes signed ones
 //   widen, narrow           between stored numbers and floats, and from wide integers to bytes
+//   to_floats               eight lanes, taken as signed, as floats, which GCC would do one by one on NEON
 //   extend_bytes            sixteen bytes as 16-bit numbers
 //   spread_nibbles          the low nibbles of 16 bytes, then their high ones
-//   look_up, gather         32 bytes from a table: of 16 bytes, by nibbles; or of words, by indices in memory
+//   look_up, gather         32 bytes from a table: of 16 bytes, by 32 indices; or of words, by indices in memory
 //   repeat_bytes            each byte of a word, eight times over
 //   mask_of_bits            a byte of ones for each set bit of a word; negate_where negates those bytes of a vector
 //   dot_four                four groups of weight codes by as many activation codes: lane g sums the first 16 products
@@ -61,6 +62,9 @@ inline constexpr float e4m3_factor = 256;
 
 // Stands for the largest code of a format whose codes are signed bytes.
 inline constexpr int signed_codes = -1;
+
+// An index for which `look_up` gives 0.
+inline constexpr int no_entry = 128;
 
 template <class Vector>
 SLUICE_INLINE Vector load(const void* from) {
