@@ -2,6 +2,8 @@
 // stays in the first-level cache while all tokens pass over it. No sum crosses lanes, and one loop serves every format.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu/kernels/float_block.h"
 #include "cpu/kernels/unpackers.h"
 
@@ -45,72 +47,99 @@ class NextTile {
   int lines_;
 };
 
-// 256 columns of one row, on their way into a tile. Only filling it depends on the format.
-template <int group_weights>
-struct RowStrip {
-  U8x32 codes[strip_groups];
-  F32x8 scales[group_size / group_weights];
-  F32x8 offsets[group_size / group_weights];
-};
-
-template <int group_weights>
-using UnpackRows = void (*)(const Multiply& job, int first_row, int strip, RowStrip<group_weights> (&rows)[8]);
-
 // A tile has no signs: its codes count from the most negative weight.
 template <class Unpacker>
 inline constexpr int max_tile_code = HasSigns<Unpacker> ? 2 * Unpacker::max_code : Unpacker::max_code;
 
+// What another unpacker shows, worked out beforehand and without signs.
+template <int weights_in_group>
+struct Unpacked {
+  static constexpr int group_weights = weights_in_group;
+
+  template <int i>
+  SLUICE_INLINE U8x32 codes() const {
+    return all_codes[i];
+  }
+
+  U8x32 all_codes[strip_groups];
+  F32x8 scales[group_size / group_weights];
+  F32x8 offsets[group_size / group_weights];
+};
+
 template <class Isa, class Unpacker>
-void unpack_rows(const Multiply& job, int first_row, int strip, RowStrip<Unpacker::group_weights> (&rows)[8]) {
+SLUICE_INLINE void work_out(const Unpacker& from, Unpacked<Unpacker::group_weights>& to) {
+  unroll<strip_groups>([&]<int i>() __attribute__((always_inline)) {
+    if constexpr (HasSigns<Unpacker>) {
+      to.all_codes[i] = Isa::negate_where(from.template codes<i>(), from.signs(i)) + uint8_t{Unpacker::max_code};
+    } else {
+      to.all_codes[i] = from.template codes<i>();
+    }
+  });
+  for (int i = 0; i < group_size / Unpacker::group_weights; ++i) {
+    to.scales[i] = from.scales[i];
+    if constexpr (HasSigns<Unpacker>) {
+      to.offsets[i] = from.scales[i] * -float{Unpacker::max_code};
+    } else {
+      to.offsets[i] = from.offsets[i];
+    }
+  }
+}
+
+// Fills eight lanes of a tile, from `lane` on.
+template <class Isa, class Unpacker>
+SLUICE_INLINE void fill_lanes(const Unpacker (&rows)[8], int lane, TileStrip<Isa, Unpacker::group_weights>& tile) {
+  const auto transpose = [&](auto* to, const auto& words_of) __attribute__((always_inline)) {
+    F32x8 words[8];
+    unroll<8>([&]<int i>() __attribute__((always_inline)) { words[i] = bits_as<F32x8>(words_of(rows[i])); });
+    store_transposed(words, to + lane, tile_width<Isa>);
+  };
+  unroll<strip_groups>([&]<int i>() __attribute__((always_inline)) {
+    transpose(tile.codes[8 * i], [](const Unpacker& row) { return row.template codes<i>(); });
+  });
+  for (int i = 0; i < group_size / Unpacker::group_weights; ++i) {
+    transpose(tile.scales[8 * i], [i](const Unpacker& row) { return row.scales[i]; });
+    transpose(tile.offsets[8 * i], [i](const Unpacker& row) { return row.offsets[i]; });
+  }
+}
+
+template <class Isa, int group_weights>
+[[gnu::noinline]] void fill_lanes_from_memory(const Unpacked<group_weights> (&rows)[8], int lane,
+                                              TileStrip<Isa, group_weights>& tile) {
+  fill_lanes(rows, lane, tile);
+}
+
+// Codes that go straight into the transposition save a pass through memory, but compile to eight times the code. That
+// pays where unpacking costs little beside the pass, and the format is in most files.
+template <class Unpacker, class Block = std::remove_cvref_t<decltype(*Unpacker::block)>>
+inline constexpr bool skips_memory =
+    std::is_same_v<Block, BlockQ8> || std::is_same_v<Block, BlockQ4K> || std::is_same_v<Block, BlockQ6K>;
+
+template <class Isa, class Unpacker>
+void unpack_strip(const Multiply& job, int first_row, int strip, TileStrip<Isa, Unpacker::group_weights>& tile) {
   const uint64_t offset = uint64_t{Unpacker::bytes} * strip;
-  const uint64_t row_bytes = job.shape.row_bytes();
-  const int last_row = job.shape.rows - 1;
-  const std::byte* weights = job.weights + offset;
+  const uint64_t bytes_left = job.shape.row_bytes() - offset;
+  for (int lane = 0; lane < tile_width<Isa>; lane += 8) {
+    PaddedStrip<Unpacker> padded[8];
+    const auto unpacker = [&](int i) __attribute__((always_inline)) {
+      return Unpacker(padded[i].view(row_or_last(job, first_row + lane + i) + offset, bytes_left));
+    };
+    if constexpr (skips_memory<Unpacker>) {
+      const Unpacker rows[8]{unpacker(0), unpacker(1), unpacker(2), unpacker(3),
+                             unpacker(4), unpacker(5), unpacker(6), unpacker(7)};
+      fill_lanes(rows, lane, tile);
+    } else {
+      Unpacked<Unpacker::group_weights> rows[8];
 #pragma GCC unroll 1
-  for (int row = 0; row < 8; ++row) {
-    PaddedStrip<Unpacker> padded;
-    const Unpacker from(padded.view(weights + (first_row + row < last_row ? first_row + row : last_row) * row_bytes,
-                                    row_bytes - offset));
-    RowStrip<Unpacker::group_weights>& to = rows[row];
-    unroll<strip_groups>([&]<int i>() __attribute__((always_inline)) {
-      if constexpr (HasSigns<Unpacker>) {
-        to.codes[i] = Isa::negate_where(from.template codes<i>(), from.signs(i)) + uint8_t{Unpacker::max_code};
-      } else {
-        to.codes[i] = from.template codes<i>();
+      for (int i = 0; i < 8; ++i) {
+        work_out<Isa>(unpacker(i), rows[i]);
       }
-    });
-    for (int i = 0; i < group_size / Unpacker::group_weights; ++i) {
-      to.scales[i] = from.scales[i];
-      if constexpr (HasSigns<Unpacker>) {
-        to.offsets[i] = from.scales[i] * -float{Unpacker::max_code};
-      } else {
-        to.offsets[i] = from.offsets[i];
-      }
+      fill_lanes_from_memory(rows, lane, tile);
     }
   }
 }
 
 template <class Isa, int group_weights>
-[[gnu::noinline]] void unpack_strip(const Multiply& job, UnpackRows<group_weights> unpack, int first_row, int strip,
-                                    TileStrip<Isa, group_weights>& tile) {
-  constexpr int width = tile_width<Isa>;
-  for (int lane = 0; lane < width; lane += 8) {
-    RowStrip<group_weights> rows[8];
-    unpack(job, first_row + lane, strip, rows);
-    const auto transpose = [&](auto* to, const auto& words_of) __attribute__((always_inline)) {
-      F32x8 words[8];
-      unroll<8>([&]<int i>() __attribute__((always_inline)) { words[i] = bits_as<F32x8>(words_of(rows[i])); });
-      store_transposed(words, to + lane, width);
-    };
-    for (int i = 0; i < strip_groups; ++i) {
-      transpose(tile.codes[8 * i], [i](const auto& row) { return row.codes[i]; });
-    }
-    for (int i = 0; i < group_size / group_weights; ++i) {
-      transpose(tile.scales[8 * i], [i](const auto& row) { return row.scales[i]; });
-      transpose(tile.offsets[8 * i], [i](const auto& row) { return row.offsets[i]; });
-    }
-  }
-}
+using UnpackStrip = void (*)(const Multiply& job, int first_row, int strip, TileStrip<Isa, group_weights>& tile);
 
 // The integer dot products of one group of a tile with that group of some tokens, from word `first` of the strip on.
 template <class Isa, int max_code, int steps, int tokens>
@@ -176,7 +205,7 @@ void multiply_code_block(const TileStrip<Isa, group_weights>* tile, int first_st
 }
 
 template <class Isa, int max_code, int group_weights>
-[[gnu::noinline]] void multiply_code_tiles(const Multiply& job, UnpackRows<group_weights> unpack) {
+[[gnu::noinline]] void multiply_code_tiles(const Multiply& job, UnpackStrip<Isa, group_weights> unpack_into) {
   using Tile = TileStrip<Isa, group_weights>;
   constexpr int depth = 64 / tile_width<Isa> * strip_size;
   static_assert(depth / strip_size * sizeof(Tile) <= tile_bytes);
@@ -187,7 +216,7 @@ template <class Isa, int max_code, int group_weights>
       const int columns = job.shape.columns - column < depth ? job.shape.columns - column : depth;
       const int first_strip = column / strip_size;
       for (int strip = 0; strip * strip_size < columns; ++strip) {
-        unpack_strip<Isa>(job, unpack, row, first_strip + strip, tile[strip]);
+        unpack_into(job, row, first_strip + strip, tile[strip]);
       }
       in_blocks<Isa::code_tokens>(0, job.tokens, [&]<int tokens>(int token) {
         next.fetch_some();
@@ -259,7 +288,7 @@ void multiply_tiles(const Multiply& job) {
       job.shape.type, [&]<class Number>() { multiply_float_tiles<Isa, Number>(job); },
       [&]<class Unpacker>() {
         multiply_code_tiles<Isa, Isa::code_limit(max_tile_code<Unpacker>), Unpacker::group_weights>(
-            job, unpack_rows<Isa, Unpacker>);
+            job, unpack_strip<Isa, Unpacker>);
       });
 }
 
