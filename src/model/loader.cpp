@@ -160,14 +160,20 @@ std::optional<std::string_view> LayerLoader::type() const {
   return types[index_];
 }
 
+bool LayerLoader::is_local(int period) const {
+  const bool usual = (index_ + 1) % period != 0;
+  const bool is_local = type() ? type() != "full_attention" : usual;
+  if (is_local != usual && load_.purpose() == Purpose::write_gguf) {
+    settings().refuse("an order of local and full attention that a GGUF of its family cannot state");
+  }
+  return is_local;
+}
+
 Heads LayerLoader::heads() const {
   Heads heads{.query = settings().count_of_layer({"num_attention_heads", "attention.head_count"}, index_, head_limit)};
   heads.key_value =
       settings().count_of_layer({"num_key_value_heads", "attention.head_count_kv"}, index_, heads.query, heads.query);
   heads.size = load_.head_size();
-  if (heads.query % heads.key_value != 0) {
-    settings().refuse(fmt::format("{} query heads over {} key-value heads", heads.query, heads.key_value));
-  }
   return heads;
 }
 
@@ -180,14 +186,40 @@ Linear LayerLoader::rotated(std::string_view module, int heads, int size, bool b
   return linear(module, heads * size, load_.width(), biased, conversion);
 }
 
-AttentionMatrices LayerLoader::attention(OutputGate gate) const {
-  const auto [query, key_value, size] = heads();
-  // Families differ on whether that setting covers the output, so there the tensors decide.
-  const bool biased = settings().flag("attention_bias");
-  AttentionMatrices matrices{.query = rotated("attn_q", query, gate == OutputGate::none ? size : 2 * size, biased),
-                             .key = rotated("attn_k", key_value, size, biased),
-                             .value = linear("attn_v", key_value * size, load_.width(), biased),
-                             .output = linear("attn_output", load_.width(), query * size)};
+// A converter may join query, key and value into one tensor.
+Linear LayerLoader::part_of_fused(std::string_view module, int first_row, int rows, int all_rows) const {
+  const std::vector<int> order = rows_in_each(1, all_rows, first_row, rows);
+  Linear part{define(fmt::format("{}.weight", module), {rows, load_.width()},
+                     stored("attn_qkv.weight", all_rows, load_.width()).select_rows(order))};
+  if (has("attn_qkv.bias")) {
+    WeightSource column = stored("attn_qkv.bias", 1, all_rows).as_floats();
+    column.shape = {TensorType::f32, all_rows, 1};
+    part.bias = define(fmt::format("{}.bias", module), {rows}, column.select_rows(order));
+  }
+  return part;
+}
+
+AttentionMatrices LayerLoader::attention(const Heads& heads, OutputGate gate, Values values) const {
+  if (heads.query % heads.key_value != 0) {
+    settings().refuse(fmt::format("{} query heads over {} key-value heads", heads.query, heads.key_value));
+  }
+  const int query = heads.query;
+  const int size = heads.size;
+  const int query_size = gate == OutputGate::none ? size : 2 * size;
+  const int key_rows = heads.key_value * size;
+  AttentionMatrices matrices;
+  if (is_gguf() && has("attn_qkv.weight")) {
+    const int all_rows = query * query_size + 2 * key_rows;
+    matrices = {part_of_fused("attn_q", 0, query * query_size, all_rows),
+                part_of_fused("attn_k", all_rows - 2 * key_rows, key_rows, all_rows),
+                part_of_fused("attn_v", all_rows - key_rows, key_rows, all_rows)};
+  } else {
+    const bool biased = settings().flag("attention_bias");
+    matrices = {rotated("attn_q", query, query_size, biased), rotated("attn_k", heads.key_value, size, biased)};
+    matrices.value = values == Values::own ? linear("attn_v", key_rows, load_.width(), biased) : matrices.key;
+  }
+  // Families differ on whether attention_bias covers the output, so there the tensors decide.
+  matrices.output = linear("attn_output", load_.width(), query * size);
   if (gate == OutputGate::in_query) {
     const auto part = [&, both = matrices.query](int first) {
       const std::vector<int> rows = rows_in_each(query, 2 * size, first, size);

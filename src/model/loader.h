@@ -66,6 +66,9 @@ enum class NormSpan { head, projection };
 // Whether each head's query rows are followed by as many that gate its output.
 enum class OutputGate { none, in_query };
 
+// Whether values have a matrix of their own.
+enum class Values { own, from_key };
+
 class LayerLoader : public Tensors {
  public:
   LayerLoader(Loader& load, int index);
@@ -74,9 +77,12 @@ class LayerLoader : public Tensors {
   Loader& load() const { return load_; }
   // This layer's entry in config.json's `layer_types`, or nothing.
   std::optional<std::string_view> type() const;
+  // Whether it attends to recent tokens only. Unless `type` says otherwise, all but each `period`th layer do.
+  bool is_local(int period) const;
 
   Heads heads() const;
-  AttentionMatrices attention(OutputGate gate = OutputGate::none) const;
+  AttentionMatrices attention(OutputGate gate = OutputGate::none) const { return attention(heads(), gate); }
+  AttentionMatrices attention(const Heads& heads, OutputGate gate, Values values = Values::own) const;
   QueryKeyNorms query_key_norms(NormSpan span) const;
 
   // GGUF has no setting for which layers are dense: only the tensors show it.
@@ -102,6 +108,7 @@ class LayerLoader : public Tensors {
   int expert_count() const { return settings().count({"num_experts", "expert_count"}, expert_limit); }
   int expert_width() const;
   MlpMatrices mlp_matrices(std::string_view suffix, int hidden, Gated gated) const;
+  Linear part_of_fused(std::string_view module, int first_row, int rows, int all_rows) const;
   Linear rotated(std::string_view module, int heads, int size, bool biased) const;
 
   Loader& load_;

@@ -79,6 +79,10 @@ TokenBytes Model::token_bytes(const Stage& stage) const {
   }
   for (const RoutedExperts* routed : routed_blocks(stage)) {
     read.experts += bytes_of(experts[routed->experts.index].front()) * routed->router.chosen;
+    for (const Weight bias : {routed->biases.gate, routed->biases.up, routed->biases.down}) {
+      const int unchosen = routed->experts.count - routed->router.chosen;
+      read.dense -= bias ? weights[bias.index].shape.row_bytes() * unchosen : 0;
+    }
   }
   return read;
 }
