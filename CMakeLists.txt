@@ -18,6 +18,7 @@ option(SLUICE_WERROR "Treat compiler warnings as errors" OFF)
 set(SLUICE_SANITIZE "" CACHE STRING "The value of -fsanitize=, or empty for none")
 
 include(cmake/Layers.cmake)
+include(cmake/Unity.cmake)
 include(cmake/Embed.cmake)
 include(cmake/Dashboard.cmake)
 
@@ -32,3 +33,5 @@ if(SLUICE_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+sluice_group_all(${PROJECT_SOURCE_DIR})

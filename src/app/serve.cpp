@@ -20,7 +20,7 @@
 namespace sluice {
 namespace {
 
-struct Flags {
+struct ServeCommandFlags {
   std::optional<std::string> model;
   LoadFlags load;
   ServeFlags serve;
@@ -43,7 +43,7 @@ void keep_heap_small() {
 #endif
 }
 
-LoadOptions load_options(const Flags& flags, const Model& model, const server::ListenerOptions& listening,
+LoadOptions load_options(const ServeCommandFlags& flags, const Model& model, const server::ListenerOptions& listening,
                          const std::optional<PrefixStoreOptions>& storing) {
   LoadOptions options = flags.load.options;
   options.sequences = flags.serve.sequences();
@@ -92,7 +92,7 @@ void note_shortfalls(Engine& engine) {
   }
 }
 
-void announce(const Flags& flags, const server::ModelCard& card, const Model& model, bool uses_gpu,
+void announce(const ServeCommandFlags& flags, const server::ModelCard& card, const Model& model, bool uses_gpu,
               const std::string& address) {
   note("{} on {}; context of {} tokens.", card.name, card.device, card.context);
   if (card.context < agent_context) {
@@ -109,7 +109,7 @@ void announce(const Flags& flags, const server::ModelCard& card, const Model& mo
   print_line(address);
 }
 
-void serve_chat(const Flags& flags, const ChatModel& chat, const server::ListenerOptions& listening,
+void serve_chat(const ServeCommandFlags& flags, const ChatModel& chat, const server::ListenerOptions& listening,
                 const server::ServerOptions& serving) {
   const Checkpoint& checkpoint = chat.checkpoint;
   const Model& model = chat.model;
@@ -147,7 +147,7 @@ void serve_chat(const Flags& flags, const ChatModel& chat, const server::Listene
                 [&] { announce(flags, card, model, engine.gpu_status().has_value(), listener.address()); });
 }
 
-void serve_encoders(const Flags& flags, const server::ListenerOptions& listening,
+void serve_encoders(const ServeCommandFlags& flags, const server::ListenerOptions& listening,
                     const server::ServerOptions& serving) {
   ServedEncoders encoders(flags.encoders, flags.load.options, flags.model);
   const uint64_t other_bytes = server::Listener::memory_bytes(listening) + server::Observatory::memory_bytes(Model{});
@@ -189,7 +189,7 @@ std::optional<ChatModel> open_unless_encoder(const std::filesystem::path& path, 
   }
 }
 
-void serve(const Flags& flags) {
+void serve(const ServeCommandFlags& flags) {
   if (!flags.model && !flags.encoders.embedding_model && !flags.encoders.rerank_model) {
     fail<UsageError>(
         "MODEL is required, unless --embedding-model or --rerank-model is given. See `sluice serve --help`.");
@@ -210,7 +210,7 @@ void serve(const Flags& flags) {
 
 void add_serve_command(Command& program) {
   Command command = program.subcommand("serve", "Serve the OpenAI and Anthropic APIs, and the dashboard");
-  auto& flags = command.state<Flags>();
+  auto& flags = command.state<ServeCommandFlags>();
   command.argument(
       "MODEL", flags.model,
       "A GGUF file, a Hugging Face folder, or org/repo[:Q4_K_M] to download; may be left out for encoders alone");

@@ -20,7 +20,7 @@ namespace {
 
 constexpr const char* unavailable = "n/a";
 
-struct Flags {
+struct TopFlags {
   bool once = false;
   bool json = false;
   std::optional<float> interval_s;
@@ -115,7 +115,7 @@ void watch(monitor::Poller& poller, double interval_s) {
   } while (rest(interval_s));
 }
 
-void top(const Flags& flags) {
+void top(const TopFlags& flags) {
   monitor::Poller poller({.index_offset = flags.index_offset.value_or(0)});
   const monitor::Snapshot first = poller.poll();
   if (flags.json) {
@@ -133,7 +133,7 @@ void top(const Flags& flags) {
 
 void add_top_command(Command& program) {
   Command command = program.subcommand("top", "Show what each GPU holds and does, by process");
-  auto& flags = command.state<Flags>();
+  auto& flags = command.state<TopFlags>();
   command.flag("--once", flags.once, "Print once and end");
   command.flag("--json", flags.json, "Print {message, devices}, once");
   command.option("--interval", flags.interval_s, 0.1F, 3600.0F, "Seconds between updates (1)");

@@ -13,14 +13,14 @@
 namespace sluice::embed {
 namespace {
 
-constexpr int64_t extent_limit = 1 << 20;
+constexpr int64_t side_limit = 1 << 20;
 constexpr uint64_t cache_line_bytes = 64;
 
 BertShape read_shape(const Metadata& config) {
   const auto extent = [&](std::string_view key) {
     const int64_t value = config.integer(key).value_or(0);
-    if (value < 1 || value > extent_limit) {
-      fail("{} needs a {} from 1 to {}. Correct it, or download it again.", config.source(), key, extent_limit);
+    if (value < 1 || value > side_limit) {
+      fail("{} needs a {} from 1 to {}. Correct it, or download it again.", config.source(), key, side_limit);
     }
     return static_cast<int>(value);
   };

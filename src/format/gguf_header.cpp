@@ -26,9 +26,9 @@ constexpr uint64_t decoded_limit_bytes = 256 * mib;
 constexpr uint32_t rank_limit = 4;
 
 // Reads the fields of a header in order, through a buffer, and keeps count of the memory that they will take.
-class Cursor {
+class HeaderCursor {
  public:
-  explicit Cursor(const File& file) : file_(file), buffer_(64 * kib) {}
+  explicit HeaderCursor(const File& file) : file_(file), buffer_(64 * kib) {}
 
   const File& file() const { return file_; }
   uint64_t position() const { return position_; }
@@ -91,7 +91,7 @@ class Cursor {
 
 // Integers of every width become int64_t, and floats double.
 template <class Stored>
-auto read_element(Cursor& cursor) {
+auto read_element(HeaderCursor& cursor) {
   if constexpr (std::is_same_v<Stored, std::string>) {
     return cursor.string(string_limit_bytes);
   } else {
@@ -100,7 +100,7 @@ auto read_element(Cursor& cursor) {
 }
 
 template <class Stored>
-Metadata::Value read_one_or_list(Cursor& cursor, bool is_list) {
+Metadata::Value read_one_or_list(HeaderCursor& cursor, bool is_list) {
   if (!is_list) {
     return read_element<Stored>(cursor);
   }
@@ -115,7 +115,7 @@ Metadata::Value read_one_or_list(Cursor& cursor, bool is_list) {
   return list;
 }
 
-Metadata::Value read_value(Cursor& cursor, std::string_view key) {
+Metadata::Value read_value(HeaderCursor& cursor, std::string_view key) {
   auto type = cursor.number<GgufValueType>();
   const bool is_list = type == GgufValueType::list;
   if (is_list) {
@@ -152,7 +152,7 @@ Metadata::Value read_value(Cursor& cursor, std::string_view key) {
   refuse_damaged(cursor.file(), "{} has the unknown value type {}", printable(key), static_cast<uint32_t>(type));
 }
 
-void check_magic_and_version(Cursor& cursor) {
+void check_magic_and_version(HeaderCursor& cursor) {
   const std::string name = cursor.file().path().string();
   const auto magic = cursor.number<std::array<char, gguf_magic.size()>>();
   if (!std::ranges::equal(magic, gguf_magic)) {
@@ -168,7 +168,7 @@ void check_magic_and_version(Cursor& cursor) {
   }
 }
 
-void read_key(Cursor& cursor, GgufHeader& header) {
+void read_key(HeaderCursor& cursor, GgufHeader& header) {
   const uint64_t offset = cursor.position();
   std::string key = cursor.string(key_limit_bytes);
   if (header.metadata.contains(key)) {
@@ -178,7 +178,7 @@ void read_key(Cursor& cursor, GgufHeader& header) {
   header.keys.push_back({std::move(key), offset, cursor.position() - offset});
 }
 
-void read_tensor(Cursor& cursor, uint64_t alignment_bytes, GgufHeader& header) {
+void read_tensor(HeaderCursor& cursor, uint64_t alignment_bytes, GgufHeader& header) {
   std::string name = cursor.string(tensor_name_limit_bytes);
   const auto rank = cursor.number<uint32_t>();
   if (rank > rank_limit) {
@@ -203,7 +203,7 @@ void read_tensor(Cursor& cursor, uint64_t alignment_bytes, GgufHeader& header) {
 GgufHeader read_gguf_header(const File& file) {
   constexpr uint64_t smallest_tensor_bytes = 24;
   constexpr uint64_t smallest_key_bytes = 13;
-  Cursor cursor(file);
+  HeaderCursor cursor(file);
   check_magic_and_version(cursor);
   const uint64_t tensor_count = cursor.count("tensors", tensor_count_limit, smallest_tensor_bytes, sizeof(NamedTensor));
   const uint64_t key_count = cursor.count("keys", key_count_limit, smallest_key_bytes, sizeof(Metadata::Value));

@@ -18,7 +18,7 @@ namespace {
 
 constexpr uint64_t config_limit_bytes = 32 * mib;
 constexpr int setting_count_limit = 20'000;
-constexpr size_t key_limit_bytes = 256;
+constexpr size_t setting_name_limit_bytes = 256;
 
 using Settings = std::map<std::string, Metadata::Value>;
 
@@ -54,7 +54,7 @@ std::optional<Metadata::Value> value_of(const Json& value) {
 void flatten(const Json& object, const std::string& prefix, Settings& settings) {
   for (auto entry = object.begin(); entry != object.end(); ++entry) {
     // No setting has so long a name, and each key under it would repeat it.
-    if (prefix.size() + entry.key().size() > key_limit_bytes) {
+    if (prefix.size() + entry.key().size() > setting_name_limit_bytes) {
       continue;
     }
     if (entry->is_object()) {

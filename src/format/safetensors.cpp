@@ -20,7 +20,7 @@ namespace {
 
 constexpr uint64_t header_limit_bytes = 100'000'000;  // the format's own
 constexpr uint64_t index_limit_bytes = 256 * mib;
-constexpr size_t rank_limit = 8;
+constexpr size_t dimension_limit = 8;
 constexpr size_t shard_count_limit = 99'999;
 
 // A range of a file as a stream, so that a wrong length costs no memory.
@@ -142,7 +142,7 @@ class HeaderReader final : public NestedObjectReader {
 
   [[noreturn]] void refuse_entry() const {
     refuse_damaged(file(), "tensor {} needs a dtype, a shape of at most {} whole numbers and two data_offsets in order",
-                   printable(outer_key()), rank_limit);
+                   printable(outer_key()), dimension_limit);
   }
 
   void on_text(std::string& text) override {
@@ -154,7 +154,7 @@ class HeaderReader final : public NestedObjectReader {
   }
 
   void on_count(uint64_t count) override {
-    if (in_tensor() && inner_key() == "shape" && extents_.size() < rank_limit) {
+    if (in_tensor() && inner_key() == "shape" && extents_.size() < dimension_limit) {
       extents_.push_back(count);
     } else if (in_tensor() && inner_key() == "data_offsets" && offsets_.size() < 2) {
       offsets_.push_back(count);

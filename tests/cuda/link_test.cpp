@@ -11,7 +11,7 @@ namespace {
 using enum TensorType;
 using GpuLink = OnGpu;
 
-constexpr double tolerance = 6e-3;
+constexpr double link_tolerance = 6e-3;
 
 TEST_F(GpuLink, CarriesEveryTypeWithPaddingInBothDirections) {
   Rig rig(open());
@@ -25,7 +25,7 @@ TEST_F(GpuLink, CarriesEveryTypeWithPaddingInBothDirections) {
                                    .experts = 7,
                                    .chosen = 3,
                                    .linked = true};
-      EXPECT_LT(try_feed_forward(rig, trial).error, tolerance) << layout.name << ", " << tokens << " tokens";
+      EXPECT_LT(try_feed_forward(rig, trial).error, link_tolerance) << layout.name << ", " << tokens << " tokens";
     }
   }
 }
@@ -43,7 +43,7 @@ TEST_F(GpuLink, CarriesExpertsWithBiasesAndWithoutAGate) {
                                    .gated = gated,
                                    .activation = {1.702F, 0, 0.7F, 1},
                                    .biases = true};
-      EXPECT_LT(try_feed_forward(rig, trial).error, tolerance) << gated << ", " << tokens;
+      EXPECT_LT(try_feed_forward(rig, trial).error, link_tolerance) << gated << ", " << tokens;
     }
   }
 }
@@ -51,7 +51,7 @@ TEST_F(GpuLink, CarriesExpertsWithBiasesAndWithoutAGate) {
 TEST_F(GpuLink, TakesTheMostExpertsThatATokenMayChoose) {
   Rig rig(open());
   const FeedForwardTrial trial{.gate = q4_k, .experts = 70, .chosen = chosen_expert_limit, .linked = true};
-  EXPECT_LT(try_feed_forward(rig, trial).error, tolerance);
+  EXPECT_LT(try_feed_forward(rig, trial).error, link_tolerance);
 }
 
 TEST_F(GpuLink, TakesMoreWavesAndSendsThanItTracks) {
@@ -59,7 +59,7 @@ TEST_F(GpuLink, TakesMoreWavesAndSendsThanItTracks) {
   for (const int tokens : {1, 8, 150}) {
     const FeedForwardTrial trial{
         .gate = q4_k, .down = q6_k, .tokens = tokens, .experts = 300, .chosen = 8, .linked = true};
-    EXPECT_LT(try_feed_forward(rig, trial).error, tolerance) << tokens;
+    EXPECT_LT(try_feed_forward(rig, trial).error, link_tolerance) << tokens;
   }
 }
 
@@ -73,7 +73,7 @@ TEST_F(GpuLink, CarriesRowsThatFillAPieceAlone) {
                                .experts = 3,
                                .chosen = 3,
                                .linked = true};
-  EXPECT_LT(try_feed_forward(rig, trial).error, tolerance);
+  EXPECT_LT(try_feed_forward(rig, trial).error, link_tolerance);
 }
 
 }  // namespace

@@ -9,21 +9,21 @@
 namespace sluice {
 namespace {
 
-constexpr int layer_experts = 20;
+constexpr int experts_in_layer = 20;
 
 // An expert's slot is filled with its number, so that an overlap or a missed move shows.
 struct Rig {
-  explicit Rig(std::vector<SlotLayer> all = {{layer_experts, 4}, {layer_experts, 6}, {layer_experts, 4}})
+  explicit Rig(std::vector<SlotLayer> all = {{experts_in_layer, 4}, {experts_in_layer, 6}, {experts_in_layer, 4}})
       : layers(std::move(all)),
-        policy(std::vector(layers.size(), layer_experts)),
+        policy(std::vector(layers.size(), experts_in_layer)),
         slots(layers, policy, [this](int expert, bool is_on_gpu) {
           is_on_gpu ? static_cast<void>(listed.insert(expert)) : static_cast<void>(listed.erase(expert));
         }) {}
 
-  uint64_t bytes_of(int expert) const { return layers[expert / layer_experts].slot_bytes; }
+  uint64_t bytes_of(int expert) const { return layers[expert / experts_in_layer].slot_bytes; }
 
   bool admit(int expert) {
-    const std::optional<GpuSlots::Offer> offer = slots.offer(expert / layer_experts, [](int) { return true; });
+    const std::optional<GpuSlots::Offer> offer = slots.offer(expert / experts_in_layer, [](int) { return true; });
     if (offer) {
       std::fill_n(slots.claim(*offer, expert), bytes_of(expert), static_cast<std::byte>(expert));
     }
@@ -52,10 +52,10 @@ TEST(GpuSlots, EachSizeHoldsTheSameShare) {
   Rig rig;
   std::vector<std::byte> memory(GpuSlots::bounds(rig.layers).most_bytes / 2);
   rig.slots.add_shelf(memory);
-  EXPECT_EQ(rig.slots.capacity_for(0), layer_experts);
-  EXPECT_EQ(rig.slots.capacity_for(1), layer_experts / 2);
+  EXPECT_EQ(rig.slots.capacity_for(0), experts_in_layer);
+  EXPECT_EQ(rig.slots.capacity_for(1), experts_in_layer / 2);
   for (int layer = 0; layer < 3; ++layer) {
-    EXPECT_EQ(rig.slots.fair_share(layer), layer_experts / 2);
+    EXPECT_EQ(rig.slots.fair_share(layer), experts_in_layer / 2);
   }
 }
 
@@ -73,21 +73,21 @@ TEST(GpuSlots, AnExpertInUseKeepsItsSlot) {
 }
 
 TEST(GpuSlots, APrefillSparesTheLayersToCome) {
-  Rig rig({{layer_experts, 4}, {layer_experts, 4}});
+  Rig rig({{experts_in_layer, 4}, {experts_in_layer, 4}});
   std::vector<std::byte> memory(8);
   rig.slots.add_shelf(memory);
   rig.heat(0, 5);
   rig.admit(0);
-  rig.admit(layer_experts);
+  rig.admit(experts_in_layer);
   rig.slots.end_uses();
   rig.slots.rank_afresh();
-  EXPECT_EQ(rig.slots.offer(0, [](int) { return true; })->owner, layer_experts);
+  EXPECT_EQ(rig.slots.offer(0, [](int) { return true; })->owner, experts_in_layer);
   rig.slots.rank_afresh(1);
   EXPECT_EQ(rig.slots.offer(0, [](int) { return true; })->owner, 0);
 }
 
 TEST(GpuSlots, CedingKeepsTheHottest) {
-  Rig rig({{layer_experts, 4}});
+  Rig rig({{experts_in_layer, 4}});
   std::vector<std::byte> memory(40);
   const int shelf = rig.slots.add_shelf(memory);
   for (int expert = 0; expert < 10; ++expert) {
@@ -108,7 +108,7 @@ TEST(GpuSlots, AnyHistoryLeavesEveryExpertWhole) {
     const int shelf = rig.slots.add_shelf(lent);
     std::span<std::byte> front;
     for (int turn = 0; turn < 300; ++turn) {
-      const auto expert = static_cast<int>(random() % (3 * layer_experts));
+      const auto expert = static_cast<int>(random() % (3 * experts_in_layer));
       rig.policy.begin_step(1);
       rig.heat(expert, 1);
       rig.slots.end_uses();
@@ -119,7 +119,7 @@ TEST(GpuSlots, AnyHistoryLeavesEveryExpertWhole) {
         ASSERT_TRUE(rig.admit(expert));
       }
       uint64_t resident_bytes = 0;
-      for (int each = 0; each < 3 * layer_experts; ++each) {
+      for (int each = 0; each < 3 * experts_in_layer; ++each) {
         const std::span bytes(rig.slots.memory_of(each), rig.listed.contains(each) ? rig.bytes_of(each) : 0);
         ASSERT_EQ(bytes.data() != nullptr, rig.listed.contains(each));
         ASSERT_EQ(std::ranges::count(bytes, static_cast<std::byte>(each)), std::ssize(bytes));

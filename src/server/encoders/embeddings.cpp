@@ -56,7 +56,7 @@ struct Format {
   bool is_base64 = false;
 };
 
-Format read_request(const Field& body, EncoderService::Order& order) {
+Format read_embeddings_request(const Field& body, EncoderService::Order& order) {
   const embed::EncoderModel& model = order.model();
   const std::string encoding = body["encoding_format"].text().value_or("float");
   if (encoding != "float" && encoding != "base64") {
@@ -75,10 +75,10 @@ Format read_request(const Field& body, EncoderService::Order& order) {
   return format;
 }
 
-void answer(EncoderService& service, Exchange& exchange) {
+void answer_embeddings(EncoderService& service, Exchange& exchange) {
   EncoderService::Order order(service, embed::Task::embed);
   Format format;
-  exchange.with_json([&](const Json& body) { format = read_request(Field(body), order); });
+  exchange.with_json([&](const Json& body) { format = read_embeddings_request(Field(body), order); });
   const std::optional<embed::Outputs> outputs = order.run(exchange, format.dimensions);
   if (!outputs) {
     return;
@@ -99,7 +99,7 @@ void answer(EncoderService& service, Exchange& exchange) {
 }  // namespace
 
 void add_embeddings_route(Routes& routes, EncoderService& service) {
-  routes.push_back({"POST", "/v1/embeddings", std::bind_front(answer, std::ref(service))});
+  routes.push_back({"POST", "/v1/embeddings", std::bind_front(answer_embeddings, std::ref(service))});
 }
 
 }  // namespace sluice::server

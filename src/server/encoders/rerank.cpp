@@ -23,7 +23,7 @@ std::string document_text(const Field& document) {
   return (document.is_text() ? document : document["text"]).required_text();
 }
 
-Listing read_request(const Field& body, EncoderService::Order& order) {
+Listing read_rerank_request(const Field& body, EncoderService::Order& order) {
   const embed::EncoderModel& model = order.model();
   const std::vector<Token> query = embed::encode_text(model, body["query"].required_text());
   const std::vector<Field> documents = body["documents"].required().items(EncoderService::input_limit);
@@ -41,10 +41,10 @@ Listing read_request(const Field& body, EncoderService::Order& order) {
   return listing;
 }
 
-void answer(EncoderService& service, Exchange& exchange) {
+void answer_rerank(EncoderService& service, Exchange& exchange) {
   EncoderService::Order order(service, embed::Task::rank);
   Listing listing;
-  exchange.with_json([&](const Json& body) { listing = read_request(Field(body), order); });
+  exchange.with_json([&](const Json& body) { listing = read_rerank_request(Field(body), order); });
   const std::optional<embed::Outputs> outputs = order.run(exchange, std::nullopt);
   if (!outputs) {
     return;
@@ -66,7 +66,7 @@ void answer(EncoderService& service, Exchange& exchange) {
 }  // namespace
 
 void add_rerank_route(Routes& routes, EncoderService& service) {
-  routes.push_back({"POST", "/v1/rerank", std::bind_front(answer, std::ref(service))});
+  routes.push_back({"POST", "/v1/rerank", std::bind_front(answer_rerank, std::ref(service))});
 }
 
 }  // namespace sluice::server

@@ -139,7 +139,7 @@ std::optional<int> read_alternatives(const Field& body) {
   return std::nullopt;
 }
 
-Translation translate(const Field& body, const Service& service) {
+Translation translate_chat(const Field& body, const Service& service) {
   refuse_what_is_not_text(body);
   Request request = read_choice_options(body, service.card());
   request.input = read_openai_chat(body);
@@ -155,7 +155,7 @@ Translation translate(const Field& body, const Service& service) {
 
 void add_chat_completions_route(Routes& routes, const Service& service) {
   routes.push_back({"POST", "/v1/chat/completions", [&service](Exchange& exchange) {
-                      service.generate(exchange, [&](const Field& body) { return translate(body, service); });
+                      service.generate(exchange, [&](const Field& body) { return translate_chat(body, service); });
                     }});
 }
 

@@ -155,7 +155,7 @@ std::vector<RawPrompt> read_prompts(const Field& field, int vocabulary) {
   return prompts;
 }
 
-Translation translate(const Field& body, const Service& service) {
+Translation translate_completion(const Field& body, const Service& service) {
   Request request = read_choice_options(body, service.card());
   if (!body["suffix"].text().value_or("").empty()) {
     body["suffix"].refuse("is not supported. Write the model's own fill-in-the-middle tokens in `prompt`.");
@@ -182,7 +182,8 @@ Translation translate(const Field& body, const Service& service) {
 
 void add_completions_route(Routes& routes, const Service& service) {
   routes.push_back({"POST", "/v1/completions", [&service](Exchange& exchange) {
-                      service.generate(exchange, [&](const Field& body) { return translate(body, service); });
+                      service.generate(exchange,
+                                       [&](const Field& body) { return translate_completion(body, service); });
                     }});
 }
 

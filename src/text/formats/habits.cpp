@@ -18,7 +18,7 @@ constexpr std::string_view trial_tools = R"([{"type": "function", "function": {
 Json says(const char* role, const char* text) { return {{"role", role}, {"content", text}}; }
 
 // Each value is its call's id too, so it has the nine characters that Mistral's templates demand.
-Json calls(std::initializer_list<const char*> values) {
+Json calling(std::initializer_list<const char*> values) {
   Json message = says("assistant", "");
   for (const char* value : values) {
     const Json function = {{"name", "look"}, {"arguments", {{"at", std::string("Trial") + value}}}};
@@ -77,8 +77,8 @@ void find_tool_habits(const Trial& trial, std::string_view source, Habits& habit
   const Json question = says("user", "TrialOne");
   const Json tools = {{"tools", Json::parse(trial_tools)}};
   const std::string offer = trial.render({question}, tools);
-  const std::vector<Json> two_rounds = {question, calls({"call00001"}), result("call00001", "TrialTwo"),
-                                        calls({"call00002"}), result("call00002", "TrialThree")};
+  const std::vector<Json> two_rounds = {question, calling({"call00001"}), result("call00001", "TrialTwo"),
+                                        calling({"call00002"}), result("call00002", "TrialThree")};
   const std::string rounds = trial.render(two_rounds, offer.empty() ? Json::object() : tools);
   // The source is weaker evidence: it may also name what its author once tried, or reads in old messages.
   const bool writes_calls = has_in_order(rounds, {"Trialcall00001"});
@@ -89,7 +89,7 @@ void find_tool_habits(const Trial& trial, std::string_view source, Habits& habit
   habits.calls = format;
   habits.shows_tools = has_in_order(offer, {"TrialTool"});
   // The second round counts, as some templates open only a conversation's first calls rightly.
-  Json with_text = calls({"call00001"});
+  Json with_text = calling({"call00001"});
   with_text["content"] = "TrialFour";
   const std::string said = trial.render({question, with_text, result("call00001", "TrialTwo")});
   habits.shows_calls = has_in_order(rounds, {"TrialTwo", trimmed(habits.calls->section_open), "Trialcall00002"}) &&
@@ -98,7 +98,7 @@ void find_tool_habits(const Trial& trial, std::string_view source, Habits& habit
   habits.shows_results =
       habits.shows_calls ||
       has_in_order(trial.render({question, says("assistant", "."), result("call00001", "TrialTwo")}), {"TrialTwo"});
-  const std::string parallel = trial.render({question, calls({"call00001", "call00002"}),
+  const std::string parallel = trial.render({question, calling({"call00001", "call00002"}),
                                              result("call00001", "TrialTwo"), result("call00002", "TrialThree")});
   habits.shows_parallel_calls = has_in_order(parallel, {"Trialcall00001", "Trialcall00002"});
   with_text["reasoning_content"] = "TrialFive";

@@ -7,6 +7,10 @@
 
 namespace sluice::jinja {
 
+inline constexpr size_t absent = std::string_view::npos;
+
+inline bool among(char letter, std::string_view letters) { return letters.find(letter) != absent; }
+
 // A character is a byte and the continuation bytes after it, so that invalid UTF-8 passes through unharmed.
 size_t next_character(std::string_view text, size_t at);
 size_t previous_character(std::string_view text, size_t at);

@@ -25,8 +25,6 @@ struct Layout {
   char type = 0;
 };
 
-bool among(char letter, std::string_view letters) { return letters.find(letter) != std::string_view::npos; }
-
 class Reader {
  public:
   Reader(Budget& budget, const String& text) : budget_(budget), text_(text) { budget.spend(text.size()); }

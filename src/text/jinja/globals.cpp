@@ -129,12 +129,12 @@ Value strftime_now(Budget& budget, const Arguments& arguments) {
   return String(budget, {text.data() + 1, size - 1}, pattern.origin());
 }
 
-struct Entry {
+struct NamedFunction {
   std::string_view name;
   Value (*function)(Budget& budget, const Arguments& arguments);
 };
 
-constexpr Entry functions[] = {
+constexpr NamedFunction functions[] = {
     {"cycler", cycler}, {"dict", dict},
     {"joiner", joiner}, {"raise_exception", raise_exception},
     {"range", range},   {"strftime_now", strftime_now},
@@ -174,7 +174,7 @@ Value Globals::find(std::string_view name) {
   if (name == "namespace") {
     return make_function(budget_, [this](const Arguments& arguments) { return make_namespace(arguments); });
   }
-  const auto* entry = std::ranges::find(functions, name, &Entry::name);
+  const auto* entry = std::ranges::find(functions, name, &NamedFunction::name);
   if (entry == std::end(functions)) {
     return {};
   }

@@ -8,10 +8,7 @@
 namespace sluice::jinja {
 namespace {
 
-constexpr size_t absent = std::string_view::npos;
 constexpr std::string_view digits = "0123456789_";
-
-bool among(char letter, std::string_view letters) { return letters.find(letter) != absent; }
 
 // Line ends become \n, and one at the very end is dropped.
 std::string with_plain_line_ends(std::string_view source) {

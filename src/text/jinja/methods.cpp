@@ -48,12 +48,12 @@ Value list_index(Budget& budget, const Value& self, const Arguments& arguments) 
   fail<Fault>("index does not find its value in the list");
 }
 
-struct Entry {
+struct NamedMethod {
   std::string_view name;
   Method method = nullptr;  // null for one that would change its value
 };
 
-constexpr Entry dict_methods[] = {
+constexpr NamedMethod dict_methods[] = {
     {"get", dict_get},
     {"items", dict_view<List::Kind::items>},
     {"keys", dict_view<List::Kind::keys>},
@@ -65,8 +65,8 @@ constexpr Entry dict_methods[] = {
     {"setdefault"},
     {"update"},
 };
-constexpr Entry tuple_methods[] = {{"count", list_count}, {"index", list_index}};
-constexpr Entry list_methods[] = {
+constexpr NamedMethod tuple_methods[] = {{"count", list_count}, {"index", list_index}};
+constexpr NamedMethod list_methods[] = {
     {"count", list_count},
     {"index", list_index},
     {"copy", copy},
@@ -80,14 +80,14 @@ constexpr Entry list_methods[] = {
     {"sort"},
 };
 
-std::span<const Entry> methods_of(const Value& self) {
+std::span<const NamedMethod> methods_of(const Value& self) {
   if (self.dict() != nullptr) {
     return dict_methods;
   }
   if (self.list() == nullptr || self.list()->is_view()) {
     return {};
   }
-  return self.list()->kind() == List::Kind::list ? std::span<const Entry>(list_methods) : tuple_methods;
+  return self.list()->kind() == List::Kind::list ? std::span<const NamedMethod>(list_methods) : tuple_methods;
 }
 
 }  // namespace
@@ -98,8 +98,8 @@ Value bind_method(Budget& budget, const Value& self, std::string_view name) {
       return method(budget, text, arguments);
     });
   }
-  const std::span<const Entry> methods = methods_of(self);
-  const auto entry = std::ranges::find(methods, name, &Entry::name);
+  const std::span<const NamedMethod> methods = methods_of(self);
+  const auto entry = std::ranges::find(methods, name, &NamedMethod::name);
   if (entry == methods.end()) {
     return {};
   }

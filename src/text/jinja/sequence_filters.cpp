@@ -220,7 +220,7 @@ Value batch(Budget& budget, const Value& value, const Arguments& arguments) {
   return make_generator(budget, std::move(rows));
 }
 
-constexpr NamedFilter table[] = {
+constexpr NamedFilter on_sequences[] = {
     {"batch", batch},
     {"count", length_filter},
     {"dictsort", dict_sort},
@@ -245,6 +245,6 @@ constexpr NamedFilter table[] = {
 
 }  // namespace
 
-std::span<const NamedFilter> sequence_filters() { return table; }
+std::span<const NamedFilter> sequence_filters() { return on_sequences; }
 
 }  // namespace sluice::jinja

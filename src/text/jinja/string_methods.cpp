@@ -11,8 +11,6 @@
 namespace sluice::jinja {
 namespace {
 
-constexpr size_t absent = std::string_view::npos;
-
 // The part of a string that the `start` and `end` arguments of a search choose.
 struct Window {
   String text;
@@ -135,7 +133,7 @@ Value replace_method(Budget& budget, const String& self, const Arguments& argume
       .as_markup(self.markup());
 }
 
-Value join(Budget& budget, const String& self, const Arguments& arguments) {
+Value join_method(Budget& budget, const String& self, const Arguments& arguments) {
   StringBuilder out(budget);
   String separator;
   for (const Value& item : collect(budget, arguments.only("iterable"))) {
@@ -189,22 +187,22 @@ Value class_test(Budget& budget, const String& self, const Arguments& arguments)
   return !self.empty();
 }
 
-Value format(Budget& budget, const String& self, const Arguments& arguments) {
+Value format_method(Budget& budget, const String& self, const Arguments& arguments) {
   return format_with_braces(budget, self, arguments);
 }
 
-struct Entry {
+struct NamedStringMethod {
   std::string_view name;
   StringMethod method;
 };
 
-constexpr Entry string_methods[] = {
+constexpr NamedStringMethod string_methods[] = {
     {"capitalize", capitalize},
     {"center", pad_method<Side::both>},
     {"count", count},
     {"endswith", affix_test<Side::right>},
     {"find", find_method<Side::left, false>},
-    {"format", format},
+    {"format", format_method},
     {"index", find_method<Side::left, true>},
     {"isalnum", class_test<is_alphanumeric>},
     {"isalpha", class_test<is_letter>},
@@ -213,7 +211,7 @@ constexpr Entry string_methods[] = {
     {"islower", case_test<Case::lower>},
     {"isspace", class_test<is_space>},
     {"isupper", case_test<Case::upper>},
-    {"join", join},
+    {"join", join_method},
     {"ljust", pad_method<Side::right>},
     {"lower", case_method<Case::lower>},
     {"lstrip", strip_method<Side::left>},
@@ -239,7 +237,7 @@ constexpr Entry string_methods[] = {
 }  // namespace
 
 StringMethod find_string_method(std::string_view name) {
-  const auto* entry = std::ranges::find(string_methods, name, &Entry::name);
+  const auto* entry = std::ranges::find(string_methods, name, &NamedStringMethod::name);
   return entry != std::end(string_methods) ? entry->method : nullptr;
 }
 

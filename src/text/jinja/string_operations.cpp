@@ -6,8 +6,6 @@
 namespace sluice::jinja {
 namespace {
 
-constexpr size_t absent = std::string_view::npos;
-
 std::string reversed(std::string_view text) { return {text.rbegin(), text.rend()}; }
 
 List reversed(Budget& budget, const List& items) {

@@ -30,7 +30,7 @@ bool is_sequence(const Value& value) {
 }
 
 template <bool (*Holds)(const Value&)>
-bool plain(Budget& /*budget*/, const Value& value, const Arguments& arguments) {
+bool plain_test(Budget& /*budget*/, const Value& value, const Arguments& arguments) {
   arguments.require_none();
   return Holds(value);
 }
@@ -69,34 +69,34 @@ bool same_as(Budget& budget, const Value& value, const Arguments& arguments) {
          is_defined(value) && equal(budget, value, other);
 }
 
-struct Entry {
+struct NamedTest {
   std::string_view name;
   Test test;
 };
 
-constexpr Entry tests[] = {
+constexpr NamedTest tests[] = {
     {"boolean", of_type<bool>},
-    {"callable", plain<is_callable>},
-    {"defined", plain<is_defined>},
+    {"callable", plain_test<is_callable>},
+    {"defined", plain_test<is_defined>},
     {"divisibleby", divisible_by},
-    {"escaped", plain<is_escaped>},
+    {"escaped", plain_test<is_escaped>},
     {"even", has_parity<0>},
-    {"false", plain<is_false>},
-    {"filter", plain<is_filter>},
+    {"false", plain_test<is_false>},
+    {"filter", plain_test<is_filter>},
     {"float", of_type<double>},
     {"in", compares<Comparison::in>},
     {"integer", of_type<Integer>},
-    {"iterable", plain<iterable>},
+    {"iterable", plain_test<iterable>},
     {"lower", in_case<Case::lower>},
-    {"mapping", plain<is_mapping>},
+    {"mapping", plain_test<is_mapping>},
     {"none", of_type<None>},
-    {"number", plain<is_number>},
+    {"number", plain_test<is_number>},
     {"odd", has_parity<1>},
     {"sameas", same_as},
-    {"sequence", plain<is_sequence>},
+    {"sequence", plain_test<is_sequence>},
     {"string", of_type<String>},
-    {"test", plain<is_test>},
-    {"true", plain<is_true>},
+    {"test", plain_test<is_test>},
+    {"true", plain_test<is_true>},
     {"undefined", of_type<Undefined>},
     {"upper", in_case<Case::upper>},
     {"==", compares<Comparison::equal>},
@@ -119,7 +119,7 @@ constexpr Entry tests[] = {
 }  // namespace
 
 Test find_test(std::string_view name) {
-  const auto* entry = std::ranges::find(tests, name, &Entry::name);
+  const auto* entry = std::ranges::find(tests, name, &NamedTest::name);
   return entry != std::end(tests) ? entry->test : nullptr;
 }
 

@@ -99,7 +99,7 @@ Value word_count(Budget& budget, const Value& value, const Arguments& arguments)
   return words;
 }
 
-constexpr NamedFilter table[] = {
+constexpr NamedFilter on_text[] = {
     {"capitalize", plain<capitalise>},
     {"center", centre},
     {"e", plain<escape_html>},
@@ -120,6 +120,6 @@ constexpr NamedFilter table[] = {
 
 }  // namespace
 
-std::span<const NamedFilter> text_filters() { return table; }
+std::span<const NamedFilter> text_filters() { return on_text; }
 
 }  // namespace sluice::jinja

@@ -35,3 +35,6 @@ add_executable(backend_tests ${suite} ${GTEST_SOURCE}/src/gtest-all.cc ${GTEST_S
 list(FILTER suite EXCLUDE REGEX "_test\\.cpp$")
 set_source_files_properties(${suite} PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(backend_tests PRIVATE layers)
+
+include(${root}/cmake/Unity.cmake)
+sluice_group_all(${PROJECT_SOURCE_DIR})
