@@ -150,7 +150,7 @@ void serve_chat(const ServeCommandFlags& flags, const ChatModel& chat, const ser
 void serve_encoders(const ServeCommandFlags& flags, const server::ListenerOptions& listening,
                     const server::ServerOptions& serving) {
   ServedEncoders encoders(flags.encoders, flags.load.options, flags.model);
-  const uint64_t other_bytes = server::Listener::memory_bytes(listening) + server::Observatory::memory_bytes(Model{});
+  const uint64_t other_bytes = server::Listener::memory_bytes(listening) + server::Observatory::memory_bytes(Model());
   encoder_room_bytes(flags.load.options, encoders.memory_bytes(), other_bytes, encoders.saving());
   server::Listener listener(listening);
   const std::vector<server::ServedEncoder> loaded = encoders.load();

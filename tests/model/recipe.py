@@ -18,7 +18,7 @@ class Recipe:
     model_type: str
     settings: dict[str, Any]  # over tiny_models.COMMON; `...` removes one of those
     beyond_llama_cpp: str = ""  # what llama.cpp ignores or refuses in this model, if anything
-    # From the model to a published GGUF's metadata (no tokenizer) and tensors, where bench/gguf_export lacks the family.
+    # From the model to a published GGUF's settings and tensors, where bench/gguf_export lacks the family.
     export: Callable[[Any], tuple[Metadata, Weights]] | None = None
     # From a tensor's name in transformers, its shape and a generator to its values; None for the usual ones.
     draw: Callable[[str, tuple[int, ...], np.random.Generator], Any] | None = None

@@ -3,16 +3,32 @@
 import json
 
 import pytest
+import torch
 
+from bench.gguf_export import tokenizer_metadata
+from bench.gguf_file import write_gguf
 from model import reference
-from model.tiny_models import RECIPES, tokenizer
+from model.tiny_models import RECIPES, exported_tensor, tokenizer
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_family_agrees_with_transformers(scorer, tiny, name):
     case = tiny(name)
-    errors = scorer.check([case.folder, case.gguf], case.tokens, case.expected, reference.TOLERANCE)
+    # Emulation is slow, and no container is read differently on Arm.
+    models = [case.gguf] if scorer.backend == "neon" else [case.folder, case.gguf]
+    errors = scorer.check(models, case.tokens, case.expected, reference.TOLERANCE)
     assert scorer.backend != "scalar" or max(errors) < reference.MEAN_TOLERANCE
+
+
+def test_gguf_with_query_key_and_value_in_one_tensor_agrees_with_transformers(scorer_for, tiny, tmp_path):
+    case = tiny("qwen2_moe")
+    settings, weights = case.model.recipe.export(case.model)
+    for name in [name for name in weights if ".attn_q." in name]:
+        parts = [weights.pop(name.replace("attn_q", f"attn_{part}")) for part in "qkv"]
+        weights[name.replace("attn_q", "attn_qkv")] = torch.cat(parts)
+    tensors = [exported_tensor(name, values) for name, values in weights.items()]
+    fused = write_gguf(tmp_path / "fused.gguf", settings | tokenizer_metadata(tokenizer()), tensors)
+    scorer_for("scalar").check(fused, case.tokens, case.expected, reference.TOLERANCE)
 
 
 def test_chunks_that_straddle_pages_and_the_window_agree_with_transformers(scorer, tiny):

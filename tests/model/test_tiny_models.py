@@ -20,11 +20,11 @@ def setting(**changes):
 
 
 def weights(part, change):
-    """Applies `change` to the tensors whose GGUF names contain `part`."""
+    """Applies `change` to the tensors whose names contain `part`: GGUF's, or with an `export` transformers'."""
 
     def broken(recipe):
         model = build(recipe)
-        for name, values in named_weights(model).items():
+        for name, values in (model.state_dict() if recipe.export else named_weights(model)).items():
             if part in name:
                 values.copy_(change(values.clone()))
         return model
@@ -85,6 +85,16 @@ FAULTS = {
     "no clipping": ("olmoe_clipped", setting(clip_qkv=None)),
     "key bias ignored": ("llama_tied_bias", weights("attn_k.bias", torch.zeros_like)),
     "output bias ignored": ("llama_tied_bias", weights("attn_output.bias", torch.zeros_like)),
+    "no sinks": ("gpt_oss", weights("sinks", lambda values: values - 100)),
+    "experts' biases ignored": ("gpt_oss", weights("gate_up_proj_bias", torch.zeros_like)),
+    "activation not clamped": ("gpt_oss", setting(swiglu_limit=100.0)),
+    "choice bias ignored": ("minimax_m2", weights("correction_bias", torch.zeros_like)),
+    "whole heads rotated": ("glm4_moe", setting(rope_parameters=rotary("default", partial_rotary_factor=1.0))),
+    "shared expert's gate ignored": ("qwen2_moe", weights("shared_expert_gate", torch.zeros_like)),
+    "chunk one token too long": ("llama4", setting(attention_chunk_size=41)),
+    "queries do not grow": ("llama4", setting(attn_temperature_tuning=False)),
+    "logits not capped": ("gemma4", setting(final_logit_softcapping=None)),
+    "experts' scales ignored": ("gemma4", weights("per_expert_scale", torch.ones_like)),
 }
 
 

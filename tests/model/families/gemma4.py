@@ -42,7 +42,9 @@ def export(model):
     }
     for end, kind, size in (("", "full_attention", GLOBAL_HEAD), ("_swa", "sliding_attention", LOCAL_HEAD)):
         values[f"rope.freq_base{end}"] = config.rope_parameters[kind]["rope_theta"]
-        values |= {key + end: size for key in ("attention.key_length", "attention.value_length", "rope.dimension_count")}
+        values |= {
+            key + end: size for key in ("attention.key_length", "attention.value_length", "rope.dimension_count")
+        }
     weights = renamed(model, NAMES, split_experts=False)
     weights["rope_freqs.weight"] = torch.where(torch.arange(GLOBAL_HEAD // 2) < GLOBAL_HEAD // 8, 1.0, 1e30)
     return settings("gemma4", values), weights
