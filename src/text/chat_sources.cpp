@@ -78,12 +78,12 @@ TemplateSources from_folder(const Checkpoint& checkpoint) {
   return sources;
 }
 
-// These families are published with a Python program in a template's place.
+// These families are published with a Python program in a template's place. Each has a second name in GGUF.
 std::optional<TemplateSource> built_in_template(const Checkpoint& checkpoint) {
   const std::string_view family = checkpoint.config().text("model_type").value_or("");
-  const std::string_view text = family == "deepseek_v32"  ? embedded::deepseek_v32_template
-                                : family == "deepseek_v4" ? embedded::deepseek_v4_template
-                                                          : "";
+  const std::string_view text = family == "deepseek_v32" || family == "deepseek32" ? embedded::deepseek_v32_template
+                                : family == "deepseek_v4" || family == "deepseek4" ? embedded::deepseek_v4_template
+                                                                                   : "";
   return text.empty()
              ? std::nullopt
              : std::optional(TemplateSource{std::string(text), fmt::format("the built-in {} template", family)});

@@ -42,6 +42,7 @@ constexpr std::pair<std::string_view, std::string_view> two_calls[] = {
     {"llama-4", R"(<|python_end|>{"name": "write", "parameters": {"text": "é"}}{"name": "write"}<|python_end|>)"},
     {"gemma-4", R"(<|tool_call>call:write{text:<|"|>é<|"|>}<tool_call|><|tool_call>call:write{}<tool_call|>)"},
     {"lfm2", R"(<|tool_call_start|>[write(text="é"), write()]<|tool_call_end|>)"},
+    {"nemotron-2", R"(<TOOLCALL>[{"name": "write", "arguments": {"text": "é"}}, {"name": "write"}]</TOOLCALL>)"},
     {"mistral-list", R"([TOOL_CALLS] [{"name": "write", "arguments": {"text": "é"}, "id": "a"}, {"name": "write"}])"},
     {"mistral", R"([TOOL_CALLS]write[ARGS]{"text": "é"}[TOOL_CALLS]write[ARGS]{})"},
     {"mistral-ids", R"([TOOL_CALLS]write[CALL_ID]abc123def[ARGS]{"text": "é"}[TOOL_CALLS]write[ARGS]{})"},
@@ -189,11 +190,13 @@ TEST(AnswerReader, AnyLiteralsGiveValidJson) {
   });
 }
 
-TEST(AnswerReader, KimisCallsEndItsReasoning) {
+TEST(AnswerReader, ACallEndsReasoningWhereModelsLeaveThatOpen) {
   EXPECT_EQ(read("kimi",
                  "<think>Hm.<|tool_calls_section_begin|><|tool_call_begin|>functions.write:0"
                  "<|tool_call_argument_begin|>{}"),
             "«reasoning»Hm." + call("{}"));
+  EXPECT_EQ(read("qwen-xml", "<think>Use <tool_call> now.\n<tool_call>\n<function=write>\n</function>\n</tool_call>"),
+            "«reasoning»Use <tool_call> now." + call("{}"));
 }
 
 TEST(AnswerReader, HarmonysChannelsAreToldApart) {

@@ -78,6 +78,7 @@ FORMATS = {
         "<tool_call>\n<function=write>\n<parameter=text>\n 12\n\n</parameter>\n<parameter=count>\n3\n</parameter>\n"
         "</function>\n</tool_call>",
     ),
+    "nemotron-2": ("<TOOLCALL>", f"<TOOLCALL>[{ENVELOPE}]</TOOLCALL>"),
     "mistral-ids": ("[TOOL_CALLS] [CALL_ID]", "[TOOL_CALLS]write[CALL_ID]call00000[ARGS]" + ARGUMENTS),
     "mistral": ("[TOOL_CALLS] [ARGS]", "[TOOL_CALLS]write[ARGS]" + ARGUMENTS),
     "mistral-list": ("[TOOL_CALLS]", f"[TOOL_CALLS][{ENVELOPE}]"),

@@ -26,7 +26,11 @@ def render(sluice, tmp_path):
 @pytest.mark.parametrize("thinking", [False, True])
 @pytest.mark.parametrize(
     "chat",
-    [{"messages": TALK}, {"messages": AGENT, "tools": [WRITE]}, {"messages": TALK + AGENT, "tools": [WRITE, WRITE]}],
+    [
+        {"messages": TALK},
+        {"messages": TALK[:1] + AGENT, "tools": [WRITE]},
+        {"messages": TALK + AGENT, "tools": [WRITE, WRITE]},
+    ],
     ids=["talk", "agent", "both"],
 )
 def test_v4_gives_the_prompt_of_the_template_that_ggufs_carry(render, templates, reference, chat, thinking):

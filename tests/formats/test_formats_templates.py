@@ -264,6 +264,13 @@ def test_a_level_becomes_the_nearest_that_the_template_knows(codec, level, expec
     assert prompts == expected.split()
 
 
+def test_results_come_in_the_order_of_their_calls(codec):
+    made = says("assistant", "", tool_calls=[call(each, *CALL) for each in "abc"])
+    results = [says("tool", f"Mark{each}", tool_call_id=each) for each in "cab"]
+    prompt = codec(template_with(""), {"messages": [QUESTION, made, *results, made, *results[::-1]]})["prompt"]
+    assert re.findall(r"Mark(.)", prompt) == list("abcabc")
+
+
 def test_gemma_goes_on_after_the_result_of_a_call_that_came_with_text(codec, templates):
     made = says("assistant", "Writing.", tool_calls=[call("x", "write", ARGUMENTS)])
     chat = {"messages": [QUESTION, made, says("tool", "Done.", tool_call_id="x")], "tools": [WRITE]}

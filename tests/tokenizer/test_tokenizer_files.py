@@ -53,6 +53,15 @@ def test_command_reads_control_tokens_only_when_asked(sluice, folder, tokenizer)
     assert plain == " ".join(map(str, tokenizer.encode(TEXT).ids)) + "\n"
 
 
+def test_deepseeks_roles_are_control_tokens_though_its_file_does_not_say_so(probe, tmp_path, tokenizer):
+    roles = ["<｜User｜>", "<｜Assistant｜>"]
+    as_text = [tokenizer.encode(role).ids for role in roles]
+    tokenizer.add_tokens(roles)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    report = probe(tmp_path, roles)
+    assert (report["read"], report["as_text"]) == ([tokenizer.encode(role).ids for role in roles], as_text)
+
+
 def test_command_gives_an_empty_list_for_no_text(sluice, folder):
     assert sluice("tokenize", folder, "-", "--json").stdout == "[]\n"
 

@@ -41,6 +41,11 @@ AnswerParser::AnswerParser(const AnswerShape& shape, PieceWriter& writer)
   if (shape.calls != nullptr && !shape.has_grammar && shape.calls->takes_python_list) {
     at_start_.add("[", Meaning::python_list);
   }
+  // A grammar leaves reasoning free, so a call that began there would escape it. Both markers must come, since a model
+  // may well speak of the first.
+  if (shape.calls != nullptr && !shape.has_grammar && shape.calls->ends_reasoning) {
+    call_in_reasoning_ = std::string(shape.calls->section_open) + std::string(shape.calls->call_open);
+  }
   if (shape.start == AnswerStart::in_reasoning || shape.start == AnswerStart::after_reasoning) {
     writer_.trim();
   }
@@ -92,15 +97,13 @@ bool AnswerParser::read_start() {
 
 bool AnswerParser::read_reasoning() {
   const std::string_view close = shape_.reasoning->close;
-  // A grammar leaves reasoning free, so a call that began there would escape it.
-  const bool calls_end_it = shape_.calls != nullptr && shape_.calls->ends_reasoning && !shape_.has_grammar;
-  const Sighting end = unread_.find({close, calls_end_it ? shape_.calls->section_open : ""});
+  const Sighting end = unread_.find({close, call_in_reasoning_});
   if (end) {
     unread_.take(end.which == 0 ? end.end : 0);
     writer_.trim();
     state_ = State::start;
   } else if (!end.is_unsure) {
-    writer_.write(Kind::reasoning, unread_.take(calls_end_it ? 1 : unread_.rest().find(close[0], 1)));
+    writer_.write(Kind::reasoning, unread_.take(call_in_reasoning_.empty() ? unread_.rest().find(close[0], 1) : 1));
   }
   return !end.is_unsure;
 }

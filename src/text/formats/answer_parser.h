@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -43,6 +44,7 @@ class AnswerParser {
   PieceWriter& writer_;
   Markers at_start_;
   Markers in_content_;
+  std::string call_in_reasoning_;  // the opening that ends reasoning too, if one does
 
   Unread unread_;
   State state_;

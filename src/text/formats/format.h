@@ -53,7 +53,7 @@ struct CallFormat {
   std::string_view bare_opening;       // with which an answer may start its calls, though no marker came
   std::string_view other_close;        // that models write after a call, though none is due
   bool takes_python_list = false;      // an answer may also be "[NAME(...)]", with no marker
-  bool ends_reasoning = false;         // models open the section without closing their reasoning
+  bool ends_reasoning = false;         // models start a call without closing their reasoning
 
   Id id = Id::any;         // what the template wants for a call's id
   bool writes_id = false;  // after name_close

@@ -118,6 +118,24 @@ void link_results(Json& messages, CallFormat::Id kind) {
   }
 }
 
+// Most templates show no id, so only its place tells which call a result answers. Clients send them as they finish.
+void order_results(Json::array_t& messages) {
+  for (auto made = messages.begin(); made != messages.end(); ++made) {
+    if (!has_calls(*made)) {
+      continue;
+    }
+    std::map<std::string, size_t> places;  // by id
+    for (const Json& call : (*made)["tool_calls"]) {
+      places.emplace(text_of(call, "id"), places.size());
+    }
+    const auto end = std::find_if(made + 1, messages.end(), [](const Json& next) { return next["role"] != "tool"; });
+    std::ranges::stable_sort(made + 1, end, {}, [&](const Json& result) {
+      const auto place = places.find(text_of(result, "tool_call_id"));
+      return place != places.end() ? place->second : places.size();
+    });
+  }
+}
+
 // Each call gets a message of its own, which its result follows.
 Json with_single_calls(Json messages) {
   Json single = Json::array();
@@ -231,6 +249,7 @@ Json fit_to_template(Json messages, const Json& tools, const Habits& habits, Cal
     append_text(messages[0], "content", writer.instruction(tools));
   }
   link_results(messages, habits.calls != nullptr ? habits.calls->id : CallFormat::Id::any);
+  order_results(messages.get_ref<Json::array_t&>());
   if (habits.shows_calls && !habits.shows_parallel_calls) {
     messages = with_single_calls(std::move(messages));
   }

@@ -352,10 +352,11 @@ AddedToken read_added_token(const TokenizerDefinition& definition, const Json& i
     fail("{} gives an added token an id that is not a whole number below {}. Fetch it again.", definition.source,
          vocabulary_limit);
   }
-  const bool control = entry.value("special", false);
+  const std::string content = entry.at("content");
+  // DeepSeek leaves its roles unmarked, so a message or a tool's result could open a turn. Its GGUFs mark them.
+  const bool control = entry.value("special", false) || content == "<｜User｜>" || content == "<｜Assistant｜>";
   // A control token is always sought in the text as given, where the caller knows who wrote each part.
   const bool normalised = !control && entry.value("normalized", true);
-  const std::string content = entry.at("content");
   return {.token = id.get<Token>(),
           .spelling = normalised ? definition.normaliser(content) : content,
           .control = control,
