@@ -9,6 +9,7 @@
 #include "cpu/attention.h"
 #include "cpu/blend.h"
 #include "cpu/feed_forward.h"
+#include "cpu/latent_operations.h"
 #include "cpu/products.h"
 #include "cpu/routing.h"
 #include "format/dequantise.h"
@@ -128,15 +129,16 @@ class CpuBackend final : public Backend {
   void gated_mlp(const GatedMlp& op) override { cpu::gated_mlp(cleared(), op); }
   void route(const Route& op) override { cpu::route(cleared(), step_, op); }
   void mix_experts(const MixExperts& op) override { cpu::mix_experts(cleared(), op); }
+  LatentOperations& latent() override { return latent_; }
 
   void enter(Phase phase) override { clock_.enter(phase); }
   PhaseTimes take_times() override { return clock_.take(); }
 
  private:
-  static uint64_t operation_bytes(const StepLimits& limits) {
+  uint64_t operation_bytes(const StepLimits& limits) const {
     const int widest = std::max({limits.width, limits.heads * limits.head_size, limits.input_width});
     return std::max({Operand::bytes_for(limits.tokens, widest), attention_scratch_bytes(limits),
-                     feed_forward_scratch_bytes(limits), limits.mixer_scratch_bytes()});
+                     feed_forward_scratch_bytes(limits), limits.mixer_scratch_bytes(), latent_.scratch_bytes(limits)});
   }
 
   // No scratch outlives its operation.
@@ -148,6 +150,7 @@ class CpuBackend final : public Backend {
   Workspace work_;
   RotaryTable angles_;
   Step step_;
+  HostLatentOperations latent_{work_, step_};
   PhaseClock clock_;
   std::vector<Pages> slabs_;
   uint64_t slab_used_bytes_ = 0;

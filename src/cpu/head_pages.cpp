@@ -7,9 +7,7 @@
 #include "format/dequantise.h"
 
 namespace sluice::cpu {
-namespace {
 
-// Writes one code in every `stride` bytes, and returns their scale.
 Half store_codes(const float* values, int count, int8_t* codes, int stride) {
   float peak = 0;
   for (int i = 0; i < count; ++i) {
@@ -23,8 +21,6 @@ Half store_codes(const float* values, int count, int8_t* codes, int stride) {
   }
   return scale;
 }
-
-}  // namespace
 
 void HeadPages::store(const Kernels& kernels, int page, int kv_head, int slot, const float* key,
                       const float* value) const {

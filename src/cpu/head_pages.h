@@ -11,6 +11,9 @@
 
 namespace sluice::cpu {
 
+// Writes one code in every `stride` bytes, and returns their scale.
+Half store_codes(const float* values, int count, int8_t* codes, int stride);
+
 struct HeadPages {
   explicit HeadPages(const Attend& op)
       : size(op.head_size), kv(op.keys.width / size), group(op.queries.width / op.keys.width), pages(op.pages) {}

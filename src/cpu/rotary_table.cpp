@@ -17,6 +17,25 @@ void turn(const float* cosines, const float* sines, int pairs, float* firsts, fl
 
 }  // namespace
 
+void find_angles(const Rotary& rotary, int position, float* angles) {
+  const int pairs = rotary.width / 2;
+  for (int i = 0; i < pairs; ++i) {
+    // Rounded to float32, as the angles were when the model was trained.
+    const float angle = static_cast<float>(position) * rotary.frequencies[i];
+    angles[i] = std::cos(angle) * rotary.magnitude;
+    angles[pairs + i] = std::sin(angle) * rotary.magnitude;
+  }
+}
+
+void rotate_by(const Rotary& rotary, const float* angles, float* head) {
+  const int pairs = rotary.width / 2;
+  if (rotary.pairs == RotaryPairs::halves) {
+    turn<1>(angles, angles + pairs, pairs, head, head + pairs);
+  } else {
+    turn<2>(angles, angles + pairs, pairs, head, head + 1);
+  }
+}
+
 uint64_t RotaryTable::bytes_for(const StepLimits& limits) { return sizeof(float) * limits.tokens * limits.head_size; }
 
 void RotaryTable::reserve(const StepLimits& limits) {
@@ -31,26 +50,13 @@ void RotaryTable::update(Workspace& work, const Rotary& rotary, std::span<const 
   if (held) {
     return;
   }
-  const int pairs = rotary.width / 2;
   work.for_each_row(static_cast<int>(positions.size()), [&](int row) {
-    float* cosines = reinterpret_cast<float*>(pages_.data()) + row * rotary.width;
-    for (int i = 0; i < pairs; ++i) {
-      // Rounded to float32, as the angles were when the model was trained.
-      const float angle = static_cast<float>(positions[row]) * rotary.frequencies[i];
-      cosines[i] = std::cos(angle) * rotary.magnitude;
-      cosines[pairs + i] = std::sin(angle) * rotary.magnitude;
-    }
+    find_angles(rotary, positions[row], reinterpret_cast<float*>(pages_.data()) + row * rotary.width);
   });
 }
 
 void RotaryTable::rotate(int row, float* head) const {
-  const int pairs = rotary_.width / 2;
-  const float* cosines = reinterpret_cast<const float*>(pages_.data()) + row * rotary_.width;
-  if (rotary_.pairs == RotaryPairs::halves) {
-    turn<1>(cosines, cosines + pairs, pairs, head, head + pairs);
-  } else {
-    turn<2>(cosines, cosines + pairs, pairs, head, head + 1);
-  }
+  rotate_by(rotary_, reinterpret_cast<const float*>(pages_.data()) + row * rotary_.width, head);
 }
 
 }  // namespace sluice::cpu

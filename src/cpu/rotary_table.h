@@ -6,6 +6,10 @@
 
 namespace sluice::cpu {
 
+// `angles` is [cosines, sines][width / 2].
+void find_angles(const Rotary& rotary, int position, float* angles);
+void rotate_by(const Rotary& rotary, const float* angles, float* head);
+
 // Cosines and sines for each token of a step, which all layers with the same rotation share.
 class RotaryTable {
  public:

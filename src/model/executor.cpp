@@ -20,7 +20,13 @@ void run_block(const Block& block, Pass& pass) {
 Executor::Layout::Layout(const Model& model, const Stage& stage, const StepSize& size) {
   const auto rows = [](int count, int width) { return round_up(sizeof(float) * count * width, Pass::alignment); };
   const int logit_rows = stage.has_head ? std::max(size.sequences, std::min(size.tokens, score_rows)) : 0;
-  outputs = rows(size.tokens, model.width);
+  // A stage passes on what later blocks need, even if none of its own do.
+  const Needs shared = stage.first_block < stage.end_block ? model.needs() : Needs{};
+  stream_bytes = sizeof(float) * shared.streams * model.width;
+  carried_bytes = sizeof(int32_t) * shared.carried_words;
+  streams = rows(size.tokens, model.width);
+  carried = streams + round_up(stream_bytes * size.tokens, Pass::alignment);
+  outputs = carried + round_up(carried_bytes * size.tokens, Pass::alignment);
   logits = outputs + rows(size.sequences, model.width);
   temporary = logits + rows(logit_rows, model.vocabulary);
   end = round_up(temporary + model.needs(stage).row_bytes * size.tokens + Pass::most_takes * Pass::alignment,
@@ -111,11 +117,20 @@ Pass Executor::begin_pass(const Rows& residual) const {
           .temporary = activations_->data() + layout_.temporary,
           .pages = {pools_.pages.memory.data(), pools_.pages.unit_bytes, model_.page_type},
           .window_pages = {pools_.window_pages.memory.data(), pools_.window_pages.unit_bytes, model_.page_type, true},
-          .state = {pools_.states.memory.data(), pools_.states.unit_bytes}};
+          .state = {pools_.states.memory.data(), pools_.states.unit_bytes},
+          .streams = floats_at(layout_.streams),
+          .carried = activations_->data() + layout_.carried};
 }
 
 void Executor::take_residual(const Executor& earlier, int tokens) {
-  backend_.upload(floats_at(0), {earlier.activations_->data(), sizeof(float) * tokens * model_.width});
+  const auto take = [&](uint64_t to, uint64_t from, uint64_t token_bytes) {
+    if (token_bytes > 0) {
+      backend_.upload(floats_at(to), {earlier.activations_->data() + from, token_bytes * tokens});
+    }
+  };
+  take(0, 0, sizeof(float) * model_.width);
+  take(layout_.streams, earlier.layout_.streams, std::min(layout_.stream_bytes, earlier.layout_.stream_bytes));
+  take(layout_.carried, earlier.layout_.carried, std::min(layout_.carried_bytes, earlier.layout_.carried_bytes));
 }
 
 void Executor::run(const Step& step, Outputs outputs) {
@@ -126,8 +141,9 @@ void Executor::issue(const Step& step, Outputs outputs) {
   Pass pass = begin_pass({floats_at(0), static_cast<int>(step.tokens.size()), model_.width});
   const bool drops_rows =
       stage_.has_head && outputs == Outputs::listed && step.output_rows.size() != step.tokens.size();
-  // No later token reads what a last block makes unless it mixes tokens, so only the output rows need it.
-  pass.last_has_all_rows = !drops_rows || model_.blocks.back().mixes_tokens();
+  // No later token reads what a last block makes unless it mixes tokens, so only the output rows need it. One that
+  // joins residual streams has them for every token.
+  pass.last_has_all_rows = !drops_rows || model_.blocks.back().mixes_tokens() || layout_.stream_bytes > 0;
   if (stage_.embeds) {
     backend_.embed({pass.matrix(model_.embedding.table), model_.embedding.scale, pass.residual});
   }

@@ -71,10 +71,14 @@ class Executor {
   struct Layout {
     Layout() = default;
     Layout(const Model& model, const Stage& stage, const StepSize& size);
+    uint64_t streams = 0;    // [tokens, stream_bytes]
+    uint64_t carried = 0;    // [tokens, carried_bytes]
     uint64_t outputs = 0;    // [sequences, width]
     uint64_t logits = 0;     // [sequences or score_rows, vocabulary]
     uint64_t temporary = 0;  // for the block at hand
     uint64_t end = 0;        // where an accelerator's own scratch starts
+    uint64_t stream_bytes = 0;
+    uint64_t carried_bytes = 0;
   };
 
   // Empty where the stage has no layer of that kind.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <memory>
 #include <set>
 
@@ -37,6 +38,23 @@ SourceTensor dense_tensor(const Checkpoint& checkpoint, const WeightSource& weig
   return tensor;
 }
 
+// Sluice holds a table of each token's experts as floats, and a GGUF as integers.
+SourceTensor as_integers(SourceTensor tensor) {
+  tensor.encoding = safetensors_encoding("I32");
+  tensor.open = [open = tensor.open] {
+    return [read = open()](uint64_t first_row, std::span<std::byte> out) {
+      read(first_row, out);
+      for (size_t at = 0; at < out.size(); at += sizeof(float)) {
+        float value = 0;
+        std::memcpy(&value, &out[at], sizeof(value));
+        const auto whole = static_cast<int32_t>(value);
+        std::memcpy(&out[at], &whole, sizeof(whole));
+      }
+    };
+  };
+  return tensor;
+}
+
 // One matrix of each of a layer's experts, as a stack.
 SourceTensor stacked_experts(const Checkpoint& checkpoint, std::string name, std::span<const StoredExpert> experts,
                              size_t part) {
@@ -70,7 +88,8 @@ Source folder_source(const Checkpoint& checkpoint, const Model& model) {
   std::set<std::string_view> names{""};
   for (const WeightSource& weight : model.weights) {
     if (names.insert(weight.name).second) {
-      source.tensors.push_back(dense_tensor(checkpoint, weight));
+      const SourceTensor tensor = dense_tensor(checkpoint, weight);
+      source.tensors.push_back(weight.name.ends_with("tid2eid.weight") ? as_integers(tensor) : tensor);
     }
   }
   constexpr auto parts = std::to_array<std::string_view>({"gate", "up", "down"});
