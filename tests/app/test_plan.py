@@ -7,6 +7,32 @@ import pytest
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
+# From each model's name, or its card or report where that is more exact.
+PUBLISHED_BILLIONS = {
+    "DeepSeek-V3": 671,
+    "DeepSeek-V3.2": 671,
+    "DeepSeek-V4-Flash": 284,
+    "gemma-4-26B-A4B": 25.2,
+    "GLM-5": 744,
+    "GLM-5.2": 744,
+    "gpt-oss-120b": 116.8,
+    "gpt-oss-20b": 20.9,
+    "Kimi-K2-Instruct": 1040,
+    "Kimi-K2.5": 1040,
+    "Llama-4-Scout-17B-16E-Instruct": 109,
+    "MiniMax-M2.5": 230,
+    "Mixtral-8x7B-v0.1": 46.7,
+    "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": 31.6,
+    "NVIDIA-Nemotron-3-Super-120B-A12B-FP8": 120,
+    "Qwen3-235B-A22B": 235,
+    "Qwen3-30B-A3B": 30.5,
+    "Qwen3-30B-A3B-FP8": 30.5,
+    "Qwen3-Next-80B-A3B": 80,
+    "Qwen3.5-35B-A3B": 35,
+    "Qwen3.5-397B-A17B": 397,
+    "Qwen3.6-35B-A3B-NVFP4": 35,
+}
+
 
 def plan(sluice, model, *flags):
     return json.loads(sluice("plan", model, "--json", "--device", "cpu", *flags).stdout)
@@ -26,10 +52,15 @@ def test_bare_config_gives_the_parameters_that_transformers_counts(sluice, corpu
     assert answer["active_parameters"] / 1e9 == pytest.approx(active_billions, rel=0.02)
 
 
-def test_every_public_config_is_planned_or_refused_by_name(sluice, corpus):
-    for path in (corpus / "configs").glob("*.json"):
-        result = sluice("plan", path, "--device", "cpu", "--memory", "200M", check=False)
-        assert result.returncode == 0 or "qwen3_moe" in result.stderr or "fp8" in result.stderr.lower(), result.stderr
+def test_every_public_config_gives_its_published_parameters_or_is_refused_by_name(sluice, corpus):
+    for path in sorted((corpus / "configs").glob("*.json")):
+        if billions := PUBLISHED_BILLIONS.get(path.stem.split("--")[1]):
+            # A budget that is refused spares the measuring of this machine.
+            parameters = plan(sluice, path, "--memory", "200M")["parameters"]
+            assert parameters / 1e9 == pytest.approx(billions, rel=0.02), path.name
+        else:
+            result = sluice("plan", path, check=False)
+            assert result.returncode == 1 and "Choose one of: " in result.stderr, path.name
 
 
 def test_stated_minimum_runs_and_less_is_refused(sluice, hungry):
