@@ -39,7 +39,8 @@ int SnapshotMarks::next_rung() const {
   for (int64_t distance = nearest_rung; prompt_tokens_ - distance - last_ >= distance / 2; distance *= ladder_ratio) {
     rung = static_cast<int>(prompt_tokens_ - distance);
   }
-  return rung;
+  // One just before a fork would leave that too little to gain.
+  return next_fork() - rung < least_snapshot_gain ? never : rung;
 }
 
 int SnapshotMarks::next_closing() const { return is_worth(closing_position()) ? closing_position() : never; }
