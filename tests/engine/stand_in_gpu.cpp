@@ -111,6 +111,10 @@ class LazyLink final : public ExpertLink {
       return;
     }
     const ExpertWeights weights{slot, slot + part_bytes(op.gate), slot + part_bytes(op.gate) + part_bytes(op.up)};
+    if (const int expert = op.routing.experts[pair]; op.biases.up != nullptr) {
+      op.biases = {op.biases.gate + expert * op.gate.rows, op.biases.up + expert * op.up.rows,
+                   op.biases.down + expert * op.down.rows};
+    }
     int32_t only = 0;
     op.in = {op.in.data + pair / op.routing.chosen * op.in.width, 1, op.in.width};
     op.residual = {results_.data() + pair * op.in.width, 1, op.in.width};

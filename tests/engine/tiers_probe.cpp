@@ -8,11 +8,17 @@
 //               for a model file that is short for one try
 //   starved     whether the GPU's cache first gives back all that it can, which leaves it less than a layer
 //   loads_all   whether experts are loaded first
+//   cpu_layers  optional: both devices are used, with this many layers on the CPU, whatever would fit
+//   cuda        optional: whether the first real GPU takes the stand-in's place
 //   tiers_probe MODEL
 #include <fstream>
 #include <iostream>
 
 #include "backend/buffer_pool.h"
+#include "cpu/cpu_backend.h"
+#include "cuda/cuda_backend.h"
+#include "engine/gpu_plan.h"
+#include "engine/host_memory.h"
 #include "engine/mixed_batches.h"
 #include "engine/scoring.h"
 #include "engine/stand_in_gpu.h"
@@ -50,9 +56,23 @@ std::string failure_while_cut(const std::filesystem::path& path, FunctionRef<voi
   return failure;
 }
 
+Placement place(const Model& model, const Json& trial, const std::shared_ptr<HostDevice>& device) {
+  const LoadOptions options = options_for(trial);
+  const uint64_t bytes = trial.at("gpu_bytes");
+  std::unique_ptr<Accelerator> gpu =
+      trial.value("cuda", false) ? cuda::open_backend(0, bytes, options.gpu_timers) : open_stand_in_gpu(bytes, device);
+  if (!trial.contains("cpu_layers")) {
+    return place_with(std::move(gpu), model, options);
+  }
+  Placement placement{.options = options, .cpu = cpu::open_backend("scalar", 1), .gpu = std::move(gpu), .threads = 1};
+  plan_gpu_and_host(model, host_budget(options), placement);
+  placement.cpu_layers = std::min(trial.at("cpu_layers").get<int>(), model.layers() - 1);
+  return placement;
+}
+
 Json run_trial(const Checkpoint& checkpoint, const Model& model, const Tokens& tokens, const Json& trial) {
   const auto device = std::make_shared<HostDevice>();
-  Placement placement = place_with(open_stand_in_gpu(trial.at("gpu_bytes"), device), model, options_for(trial));
+  Placement placement = place(model, trial, device);
   if (!placement.plan.refusal.empty() || tokens.empty()) {
     return {{"refusal", placement.plan.refusal},
             {"uses_both", placement.uses_both()},
