@@ -9,6 +9,7 @@
 #include "base/json_null.h"
 #include "base/log.h"
 #include "engine/forecast.h"
+#include "format/quantisation.h"
 
 namespace sluice {
 namespace {
@@ -114,9 +115,10 @@ void print_outlook(const Model& model, const Placement& placement, const Forecas
 void plan(const LoadFlags& flags) {
   const Checkpoint checkpoint(resolve_model(flags.model, ModelFiles::without_weights));
   const Model model = describe_model(checkpoint, flags);
-  if (const auto method = checkpoint.config().text("quantization_config.quant_method")) {
-    note("weights quantised as '{}' cannot be read. This plan is for the model unquantised; a GGUF of it is smaller.",
-         *method);
+  const std::string method = read_quantisation(checkpoint.config()).unsupported;
+  if (checkpoint.container() == Container::config_only && !method.empty()) {
+    note("weights quantised with {} cannot be read. This plan is for the model unquantised; a GGUF of it is smaller.",
+         method);
   }
   const Placement placement = choose_placement(model, flags.options);
   const Plan& plan = placement.plan;

@@ -48,7 +48,7 @@ class Placer {
     const StoredMatrix matrix = find(name + ".weight", least_rows, columns, Rows::at_least);
     std::byte* rows = take(matrix.shape.bytes());
     if (rows != nullptr) {
-      checkpoint_.files()[matrix.file].read(matrix.offset, {rows, matrix.shape.bytes()});
+      checkpoint_.read(matrix, 0, {rows, matrix.shape.bytes()});
     }
     return {matrix.shape, rows};
   }
@@ -102,7 +102,7 @@ class Placer {
   // Whole rows, from `first_row` on.
   void read(const StoredMatrix& matrix, int first_row, std::span<float> out) {
     stored_.resize(out.size() / matrix.shape.columns * matrix.shape.row_bytes());
-    checkpoint_.files()[matrix.file].read(matrix.offset + first_row * matrix.shape.row_bytes(), stored_);
+    checkpoint_.read(matrix, first_row * matrix.shape.row_bytes(), stored_);
     dequantise(matrix.shape.type, stored_.data(), out);
   }
 

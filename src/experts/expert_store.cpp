@@ -54,7 +54,8 @@ ExpertStore::ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::file
       first_expert_(first_experts(catalogue)),
       policy_(layer_sizes(catalogue)),
       slots_(catalogue, policy_, memory),
-      transfers_(std::move(reader), slots_.landing_memory(), [this](Transfers::Piece& piece, int failure) { on_piece_end(piece, failure); }) {
+      transfers_(std::move(reader), slots_.landing_memory(),
+                 [this](Transfers::Piece& piece, int failure) { on_piece_end(piece, failure); }) {
   for (const std::vector<StoredExpert>& layer : catalogue) {
     table_.resize(std::max(table_.size(), layer.size()));
     for (const StoredExpert& expert : layer) {

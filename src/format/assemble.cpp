@@ -49,8 +49,13 @@ class TileAssembler {
   }
 
   void pack(int row, int column, int columns, const std::byte* codes) const {
-    const PackedRow from{packing_, packing_.grid_row(row), column, columns,
-                         codes,    cell(Packing::scales, row, column), cell(Packing::extra, row, column)};
+    const PackedRow from{packing_,
+                         packing_.grid_row(row),
+                         column,
+                         columns,
+                         codes,
+                         cell(Packing::scales, row, column),
+                         cell(Packing::extra, row, column)};
     pack_row(shape_.type, from, out(row, column));
   }
 

@@ -101,7 +101,11 @@ class Survey {
     return nullptr;
   }
 
-  const Tensor* find_scales() const { return beside({"_scale_inv", "_scale", "_scales", "_weight_scale", ".scale"}); }
+  // GGUF's blocks are not codes, though some have a ".scale" too.
+  const Tensor* find_scales() const {
+    const bool is_codes = codes_.encoding.block_weights == 1;
+    return is_codes ? beside({"_scale_inv", "_scale", "_scales", "_weight_scale", ".scale"}) : nullptr;
+  }
 
   // `whole` is in weights, with gate and up together.
   void take_shape(const Extents& whole) {
@@ -223,7 +227,8 @@ class Survey {
     const Extents cells = cells_of(scales);
     const bool is_shared = cells.matrices == 1 && cells.rows == 1 && cells.columns == 1;
     const bool is_for_halves = slice_.rows != TensorSlice::Rows::all && scales.rank <= 2 && cells.rows == 2;
-    const int cell_rows = is_for_halves ? matrix.shape.rows : cell_side(whole_.rows, cells.rows, quantisation_.scale_rows);
+    const int cell_rows =
+        is_for_halves ? matrix.shape.rows : cell_side(whole_.rows, cells.rows, quantisation_.scale_rows);
     const int cell_columns = cell_side(whole_.columns, cells.columns, quantisation_.scale_columns);
     if (cell_rows == 0 || cell_columns == 0 || (cells.matrices != whole_.matrices && !is_shared) ||
         (is_for_halves && packing.row_stride > 1)) {
@@ -272,10 +277,10 @@ StoredMatrix Locator::locate(const TensorSlice& slice) const {
   if (survey.packing.grids[Packing::codes]) {
     survey.matrix.packing = share(survey.packing);
   }
-  if (survey.packing.grids[Packing::scales] && survey.matrix.shape.type == TensorType::f32) {
+  if (survey.packing.grids[Packing::scales] && !is_quantised(survey.matrix.shape.type)) {
     std::call_once(widening_noted_, [&] {
-      note("no block format holds {} exactly, so it and its like are kept as F32. A GGUF would take less memory.",
-           slice.name);
+      note("no block format holds {} exactly, so it and its like are kept as {}. A GGUF would take less memory.",
+           slice.name, layout_of(survey.matrix.shape.type).name);
     });
   }
   return std::move(survey.matrix);

@@ -22,11 +22,14 @@ bool has_section(const Metadata& config, const std::string& prefix) {
   return setting != config.values().end() && setting->first.starts_with(prefix);
 }
 
-// ModelOpt's own file names an algorithm, and no method.
+// ModelOpt's own file names an algorithm and no method. MLX names neither.
 std::string_view method_of(const Metadata& config) {
   const std::string_view method = config.text(section + "quant_method").value_or("");
-  const bool is_modelopt = method.starts_with("modelopt") || (method.empty() && config.contains(section + "quant_algo"));
-  return is_modelopt ? "modelopt" : method;
+  if (method.starts_with("modelopt") || (method.empty() && config.contains(section + "quant_algo"))) {
+    return "modelopt";
+  }
+  return method.empty() && config.contains(section + "bits") && config.contains(section + "group_size") ? "MLX"
+                                                                                                        : method;
 }
 
 // One of the config_groups of compressed-tensors or ModelOpt.
@@ -50,7 +53,10 @@ struct Group {
     if (is_integer()) {
       return is_symmetric() ? TensorType::int4 : TensorType::q5_0;
     }
-    return bits() == 8 ? TensorType::fp8 : size() == 32 ? TensorType::mxfp4 : TensorType::nvfp4;
+    if (bits() == 8) {
+      return size() == 32 ? TensorType::bf16 : TensorType::fp8;
+    }
+    return size() == 32 ? TensorType::mxfp4 : TensorType::nvfp4;
   }
 };
 
@@ -68,8 +74,8 @@ std::vector<Group> groups_of(const Metadata& config) {
 }
 
 std::string unsupported_in(const Metadata& config) {
-  constexpr auto methods = std::to_array<std::string_view>(
-      {"fp8", "fbgemm_fp8", "mxfp8", "mxfp4", "compressed-tensors", "modelopt"});
+  constexpr auto methods =
+      std::to_array<std::string_view>({"fp8", "fbgemm_fp8", "mxfp8", "mxfp4", "compressed-tensors", "modelopt"});
   const std::string_view method = method_of(config);
   if (std::ranges::find(methods, method) == methods.end()) {
     return !method.empty() ? printable(method) : has_section(config, section) ? "an unnamed method" : "";
@@ -130,7 +136,8 @@ std::optional<TensorType> declared_type(const Metadata& config, const Kind& kind
   if (const std::vector<Group> groups = groups_of(config); !groups.empty()) {
     auto group = std::ranges::find_if(groups, [&](const Group& each) { return kind.is_among(each.targets()); });
     if (group == groups.end()) {
-      group = std::ranges::find_if(groups, [](const Group& each) { return std::ranges::count(each.targets(), "Linear"); });
+      group =
+          std::ranges::find_if(groups, [](const Group& each) { return std::ranges::count(each.targets(), "Linear"); });
     }
     return group != groups.end() ? std::optional(group->type()) : std::nullopt;
   }
@@ -143,7 +150,7 @@ std::optional<TensorType> declared_type(const Metadata& config, const Kind& kind
     return TensorType::nvfp4;
   }
   if (method == "mxfp8" || algorithm == "MXFP8") {
-    return TensorType::f32;
+    return TensorType::bf16;
   }
   return method.ends_with("fp8") || algorithm.starts_with("FP8") ? std::optional(TensorType::fp8) : std::nullopt;
 }

@@ -76,7 +76,9 @@ float global_scale(const PackedRow& row) {
   return row.packing.extra_divides ? 1 / scale : scale;
 }
 
-int zero_point(const PackedRow& row, const std::byte* word) { return load_as<uint32_t>(word) >> row.grid_row % 8 * 4 & 15; }
+int zero_point(const PackedRow& row, const std::byte* word) {
+  return load_as<uint32_t>(word) >> row.grid_row % 8 * 4 & 15;
+}
 
 using Bytes [[gnu::vector_size(16)]] = uint8_t;
 
@@ -157,7 +159,8 @@ void pack_less_zero_points(const PackedRow row, BlockQ5* blocks) {
   }
 }
 
-// A run of weights with one scale and one zero point.
+// A run of weights with one scale and one zero point. A Float of 16 bits is BF16: the upper half of a float.
+template <class Float>
 void widen_run(const PackedRow& row, int begin, int end, float scale, int zero, std::byte* out) {
   static const std::array<float, 256> e4m3_values = [] {
     std::array<float, 256> values{};
@@ -169,7 +172,7 @@ void widen_run(const PackedRow& row, int begin, int end, float scale, int zero, 
   constexpr std::array<float, 16> e2m1_values{0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
   const auto fill = [&](auto code_at) {
     for (int i = begin; i < end; ++i) {
-      const float weight = code_at(i) * scale;
+      const auto weight = static_cast<Float>(std::bit_cast<uint32_t>(code_at(i) * scale) >> (32 - 8 * sizeof(Float)));
       std::memcpy(out + i * sizeof weight, &weight, sizeof weight);
     }
   };
@@ -187,10 +190,11 @@ void widen_run(const PackedRow& row, int begin, int end, float scale, int zero, 
   }
 }
 
+template <class Float>
 void widen(const PackedRow& row, std::byte* out) {
   const Grid& scales = row.packing.grids[Packing::scales];
   if (!scales) {
-    return widen_run(row, 0, row.columns, 1, 0, out);
+    return widen_run<Float>(row, 0, row.columns, 1, 0, out);
   }
   const Grid& extra = row.packing.grids[Packing::extra];
   const bool has_zero_points = extra.cell == Cell::zero_points;
@@ -198,9 +202,9 @@ void widen(const PackedRow& row, std::byte* out) {
   const int lead = row.column % scales.cell_columns;
   for (int cell = 0; cell < ceil_div(lead + row.columns, scales.cell_columns); ++cell) {
     const int begin = cell * scales.cell_columns - lead;
-    widen_run(row, std::max(begin, 0), std::min(begin + scales.cell_columns, row.columns),
-              cell_value(scales.cell, row.scales + cell * scales.column_step_bytes) * global,
-              has_zero_points ? zero_point(row, row.extra + cell * extra.column_step_bytes) : 8, out);
+    widen_run<Float>(row, std::max(begin, 0), std::min(begin + scales.cell_columns, row.columns),
+                     cell_value(scales.cell, row.scales + cell * scales.column_step_bytes) * global,
+                     has_zero_points ? zero_point(row, row.extra + cell * extra.column_step_bytes) : 8, out);
   }
 }
 
@@ -215,7 +219,9 @@ TensorType closest_type(const Packing& packing) {
       if (scale == Cell::f32) {
         return TensorType::f32;
       }
-      return packing.grids[Packing::extra] ? TensorType::q5_0 : scale == Cell::f16 ? TensorType::q4_0 : TensorType::int4;
+      return packing.grids[Packing::extra] ? TensorType::q5_0
+             : scale == Cell::f16          ? TensorType::q4_0
+                                           : TensorType::int4;
   }
 }
 
@@ -224,8 +230,13 @@ TensorType closest_type(const Packing& packing) {
 TensorType assembled_type(const Packing& packing, int columns) {
   const TensorType type = closest_type(packing);
   const int block_weights = layout_of(type).block_weights;
-  const bool shares_scale = type == TensorType::nvfp4 || packing.grids[Packing::scales].cell_columns % block_weights == 0;
-  return shares_scale && columns % block_weights == 0 ? type : TensorType::f32;
+  const bool shares_scale =
+      type == TensorType::nvfp4 || packing.grids[Packing::scales].cell_columns % block_weights == 0;
+  if (shares_scale && columns % block_weights == 0) {
+    return type;
+  }
+  // A scale that is a power of two adds no digit to a code's.
+  return packing.grids[Packing::scales].cell == Cell::e8m0 ? TensorType::bf16 : TensorType::f32;
 }
 
 void pack_row(TensorType type, const PackedRow& row, std::byte* out) {
@@ -241,8 +252,10 @@ void pack_row(TensorType type, const PackedRow& row, std::byte* out) {
       return pack_nibbles<2>(row, out);
     case TensorType::q5_0:
       return pack_less_zero_points(row, reinterpret_cast<BlockQ5*>(out));
+    case TensorType::bf16:
+      return widen<uint16_t>(row, out);
     default:
-      return widen(row, out);
+      return widen<uint32_t>(row, out);
   }
 }
 

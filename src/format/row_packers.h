@@ -18,7 +18,7 @@ struct PackedRow {
   const std::byte* extra = nullptr;
 };
 
-// The smallest type whose blocks hold such weights as they are. Where none does, that is F32.
+// The smallest type whose blocks hold such weights as they are. Where none does, that is BF16 or F32.
 TensorType assembled_type(const Packing& packing, int columns);
 
 // `type` is the assembled_type.

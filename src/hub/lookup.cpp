@@ -36,7 +36,7 @@ std::optional<Listing> lenient_listing(const CachedRepository& cached, const std
   if (files) {
     std::erase_if(*files, [&](const RepositoryFile& file) {
       const bool is_optional = file.path == "generation_config.json" || file.path == "special_tokens_map.json" ||
-                               file.path == "chat_template.json";
+                               file.path == "chat_template.json" || file.path == "hf_quant_config.json";
       return is_optional && !cached.is_in_snapshot(commit, file);
     });
   }

@@ -128,9 +128,9 @@ Listing files_without_weights(const Listing& files) {
   if (const RepositoryFile* tokenizer = find_tokenizer(files)) {
     found.push_back(*tokenizer);
   }
-  for (const char* name : {"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-                           "chat_template.jinja", "chat_template.json", "additional_chat_templates/default.jinja",
-                           "additional_chat_templates/tool_use.jinja"}) {
+  for (const char* name : {"config.json", "generation_config.json", "hf_quant_config.json", "tokenizer_config.json",
+                           "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
+                           "additional_chat_templates/default.jinja", "additional_chat_templates/tool_use.jinja"}) {
     if (const RepositoryFile* file = find_file(files, name)) {
       found.push_back(*file);
     }

@@ -5,7 +5,7 @@ A form takes a matrix and returns its tensors, by the suffix that each adds to t
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -127,7 +127,8 @@ FORMS = {
     "int4_by_channel_f16": integers("Q4_0", torch.float16, None),
     "int4_asymmetric": integers("Q5_0", torch.bfloat16, 64, symmetric=False),
     "int4_asymmetric_f32": integers("F32", torch.float32, 32, symmetric=False),
-    "fp8_by_32": Form(block_fp8(torch.float32, side=32).pack, "F32", block_fp8(torch.float32, side=32).config),
+    "fp8_by_32": replace(block_fp8(torch.float32, side=32), type="F32"),
+    "deepseek_fp8_by_32": replace(block_fp8(torch.float8_e8m0fnu, ".scale", 32), type="BF16"),
 }
 
 

@@ -7,6 +7,8 @@
 //   format_probe narrow F16                turns the floats on standard input into halves
 // A NAME is a GGUF name, =NAME for the file's own,
 // or LAYER/INDEX/PART for an expert, where PART is 0 (gate), 1 (up) or 2 (down).
+#include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstring>
 #include <iostream>
@@ -79,6 +81,22 @@ void print_weights(const Checkpoint& checkpoint, std::span<const std::string> na
   }
 }
 
+using Cells = std::array<std::vector<std::byte>, Packing::roles>;
+
+// A transposed matrix goes in narrow bands, as it does in the expert store.
+void assemble_from(const Cells& cells, const StoredMatrix& matrix, std::byte* rows) {
+  const MatrixShape& shape = matrix.shape;
+  const int band_columns = matrix.packing->is_transposed ? 64 : shape.columns;
+  for (int column = 0; column < shape.columns; column += band_columns) {
+    const Tile band{0, shape.rows, column, std::min(band_columns, shape.columns - column)};
+    TileSources sources{};
+    for (int role = 0; role < Packing::roles; ++role) {
+      sources[role] = cells[role].data() + matrix.packing->grids[role].offset_of(0, column);
+    }
+    assemble(*matrix.packing, shape, band, sources, rows);
+  }
+}
+
 // From memory to memory, on one thread: the best of 20 tries, by the bytes that are written.
 void print_speeds(const Checkpoint& checkpoint, std::span<const std::string> names) {
   for (const std::string& name : names) {
@@ -87,7 +105,7 @@ void print_speeds(const Checkpoint& checkpoint, std::span<const std::string> nam
       fail("{} is read as it is", name);
     }
     const Tile whole{0, matrix.shape.rows, 0, matrix.shape.columns};
-    std::array<std::vector<std::byte>, Packing::roles> cells;
+    Cells cells;
     for (int role = 0; role < Packing::roles && matrix.packing->grids[role]; ++role) {
       const ByteRange range = matrix.packing->range_of(role, whole);
       cells[role].resize(range.size());
@@ -97,7 +115,7 @@ void print_speeds(const Checkpoint& checkpoint, std::span<const std::string> nam
     double best_s = 1e9;
     for (int trial = 0; trial < 20; ++trial) {
       const double start_s = now_s();
-      assemble(*matrix.packing, matrix.shape, whole, {cells[0].data(), cells[1].data(), cells[2].data()}, rows.data());
+      assemble_from(cells, matrix, rows.data());
       best_s = std::min(best_s, now_s() - start_s);
     }
     std::cout << fmt::format("{} {} {:.1f}\n", name, layout_of(matrix.shape.type).name, rows.size() / best_s / 1e9);

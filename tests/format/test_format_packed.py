@@ -41,7 +41,7 @@ def test_quantised_matrix_keeps_every_value(format_probe, tmp_path, name):
     # 192 rows in two cells could be 96 each.
     for ours, theirs, rows in [
         ("blk.0.attn_q.weight", QUERY, 192),
-        ("=layers.0.own.weight", "model.layers.0.own.weight", 3),
+        ("=layers.0.own.weight", "model.layers.0.own.weight", 11),
         ("0/1/2", "model.layers.0.mlp.experts.1.down_proj.weight", 260),
     ]:
         packed, expected[ours] = form.pack(uneven(rows, 384))
@@ -72,6 +72,7 @@ def test_matrix_of_several_chunks_and_a_table_of_integers_are_read(format_probe,
         ("qwen3_5_moe", "block_fp8", {"_scale_inv": "_scale_inv"}),
         ("qwen3_5_moe", "modelopt_nvfp4", {"_scale": "_weight_scale", "_scale_2": "_weight_scale_2"}),
         ("llama4", "modelopt_nvfp4", {"_scale": "_weight_scale", "_scale_2": "_weight_scale_2"}),
+        ("gpt_oss", "modelopt_nvfp4", {"_scale": "_weight_scale", "_scale_2": "_weight_scale_2"}),
         ("llama4", "modelopt_fp8", {"_scale": "_weight_scale"}),
         ("llama4", "channel_fp8", {"_scale": "_scale"}),
     ],
@@ -82,10 +83,11 @@ def test_quantised_stack_is_split_into_gate_and_up(format_probe, tmp_path, famil
     tensors = {}
     for suffix, saved_as in ({"": ""} | suffixes).items():
         stack = torch.stack([packed[suffix] for packed, _ in experts])
-        is_transposed = family == "llama4" and stack.ndim == 3
+        is_transposed = family != "qwen3_5_moe" and stack.ndim == 3
         tensors[f"model.layers.0.mlp.experts.gate_up_proj{saved_as}"] = stack.mT if is_transposed else stack
     write_folder(tmp_path, {"model_type": family, "quantization_config": FORMS[name].config}, tensors)
-    expected = {f"0/{i}/{part}": experts[i][1].chunk(2)[part] for i in range(3) for part in range(2)}
+    rows = [slice(0, None, 2), slice(1, None, 2)] if family == "gpt_oss" else [slice(150), slice(150, None)]
+    expected = {f"0/{i}/{part}": experts[i][1][rows[part]] for i in range(3) for part in range(2)}
     assert_weights(format_probe, tmp_path, expected, FORMS[name].type)
 
 
@@ -132,7 +134,7 @@ FAMILIES = {
 @pytest.mark.parametrize("family", FAMILIES)
 def test_experts_and_ends_of_every_family_are_found(format_probe, tmp_path, family, original, dtype):
     config = transformers.AutoConfig.for_model(family, **SIZES | FAMILIES[family])
-    model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).requires_grad_(False)
+    model = transformers.AutoModelForCausalLM.from_config(config).to(dtype).requires_grad_(False)
     for parameter in model.parameters():
         parameter.normal_()
     model.save_pretrained(tmp_path, save_original_format=original)
@@ -170,6 +172,7 @@ def group(**weights):
     ("config", "change", "cause"),
     [
         ({"quant_method": "gptq"}, {}, "quantised with gptq"),
+        ({"bits": 4, "group_size": 64, "mode": "affine"}, {}, "quantised with MLX"),
         ({"quant_algo": "W4A16_AWQ"}, {}, "modelopt's W4A16_AWQ"),
         (group(num_bits=8), {}, "8-bit integers"),
         (group() | {"transform_config": {"config_groups": {"u": {"type": "hadamard"}}}}, {}, "after a rotation"),
@@ -213,7 +216,9 @@ def test_bare_config_implies_the_published_types(format_probe, corpus, config, t
 
 
 def test_modelopts_own_file_is_read_though_it_lists_every_expert(format_probe, tmp_path):
-    layers = {f"backbone.layers.{i // 500}.mixer.experts.{i % 500}.up_proj": {"quant_algo": "NVFP4"} for i in range(40_000)}
+    layers = {
+        f"backbone.layers.{i // 500}.mixer.experts.{i % 500}.up_proj": {"quant_algo": "NVFP4"} for i in range(40_000)
+    }
     settings = {"quantized_layers": layers, "quant_algo": "NVFP4", "exclude_modules": ["model.layers.0.self_attn*"]}
     (tmp_path / "hf_quant_config.json").write_text(json.dumps({"quantization": settings}, indent=4))
     (tmp_path / "config.json").write_text('{"model_type": "nemotron_h"}')

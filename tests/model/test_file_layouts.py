@@ -1,19 +1,15 @@
 """However the same weights are laid out in files, the log-probabilities are the same to the last bit."""
 
 import json
-import shutil
 from functools import partial
 
 import numpy as np
 import pytest
 from safetensors import safe_open
-from safetensors.torch import load_file
 
 from bench.gguf_export import model_tensors
 from bench.gguf_file import Tensor, write_gguf
-from format.packed_folders import FORMS, named, write_folder
-from model import reference
-from model.tiny_models import RECIPES, build, metadata, save_folder
+from model.tiny_models import metadata, save_folder
 
 
 def saved_names(folder):
@@ -91,37 +87,3 @@ def test_experts_one_by_one_in_a_folder_equal_those_stacked_in_a_gguf(logprobs, 
     case = tiny(name)
     assert "experts.0.gate_proj" in saved_names(case.folder)
     assert logprobs(case.folder, case.tokens) == logprobs(case.gguf, case.tokens)
-
-
-MIXES = {
-    "fp8": {"proj": "block_fp8"},
-    "nvfp4_and_fp8": {"experts": "modelopt_nvfp4", "self_attn": "channel_fp8", "lm_head": "nvfp4"},
-    "mxfp4_and_integers": {"gate_proj": "deepseek_fp4", "up_proj": "int4", "down_proj": "int4_asymmetric"},
-}
-
-
-@pytest.fixture(scope="module", params=MIXES)
-def quantised(request, tmp_path_factory):
-    """A quantised folder, and one in float32 with the values that the formats' makers read from it."""
-    root = tmp_path_factory.mktemp(request.param)
-    # Every expert is chosen, so that no rounding can change the routing.
-    recipe = RECIPES["qwen3_moe"].varied(hidden_size=128, moe_intermediate_size=128, num_experts_per_tok=8)
-    plain = save_folder(build(recipe), root / "plain")
-    floats, packed = load_file(plain / "model.safetensors"), {}
-    for name, weight in floats.items():
-        form = next((form for word, form in MIXES[request.param].items() if word in name and weight.ndim == 2), None)
-        tensors, floats[name] = FORMS[form].pack(weight) if form else ({"": weight}, weight)
-        packed |= named(name, tensors)
-    config = json.loads((plain / "config.json").read_text())
-    for name, tensors in {"packed": packed, "floats": floats}.items():
-        shutil.copytree(plain, root / name, ignore=shutil.ignore_patterns("*.safetensors"))
-        write_folder(root / name, config, tensors)
-    return root / "packed", root / "floats"
-
-
-@pytest.mark.parametrize("backend", ["scalar", "cuda"])
-def test_quantised_folder_scores_as_its_floats_do(scorer_for, quantised, backend):
-    packed, floats = quantised
-    tokens = list(range(40, 88))
-    expected = scorer_for("scalar").logprobs(floats, tokens)
-    reference.assert_close(scorer_for(backend).logprobs(packed, tokens), expected, 0.03, backend)
