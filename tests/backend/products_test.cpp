@@ -63,6 +63,30 @@ TEST_P(EveryBackend, ProjectsRowsOfASingleBlock) {
   }
 }
 
+// Sums are kept in 16 bits for as long as a format's largest code allows. Random codes never come near that limit.
+TEST_P(EveryBackend, ProjectsTheLargestCodesWithoutOverflow) {
+  constexpr int width = 256;
+  for (const TypeLayout& layout : type_layouts) {
+    for (const std::byte every_byte : {std::byte{0xFF}, std::byte{0x77}, std::byte{0x80}}) {
+      const Weights weights = rig().random_weights({layout.type, 1, width}, every_byte);
+      double expected = 0;
+      double size = 1;
+      for (const float weight : weights.values) {
+        expected += weight;
+        size += std::fabs(weight);
+      }
+      for (const int tokens : {1, 4}) {
+        rig().backend().reserve(plain_limits(tokens, width));
+        const Projection projection{.matrix = rig().place(weights), .out = rig().blank_rows(tokens, 1)};
+        const Rows ones = rig().rows(std::vector<float>(static_cast<size_t>(tokens) * width, 1), width);
+        rig().backend().project({.in = ones, .projections = {&projection, 1}});
+        EXPECT_NEAR(rig().fetch(projection.out).back(), expected, size * tolerance(layout.type))
+            << layout.name << ", " << static_cast<int>(every_byte) << ", " << tokens;
+      }
+    }
+  }
+}
+
 TEST_P(EveryBackend, ProjectsThreeTypesFromOneNormedInput) {
   for (const int tokens : {1, 3, 300}) {
     const ProjectionTrial trial{

@@ -138,10 +138,10 @@ std::vector<float> Rig::uniform(size_t count, float low, float high) {
   return values;
 }
 
-Weights Rig::random_weights(const MatrixShape& shape) {
+Weights Rig::random_weights(const MatrixShape& shape, std::optional<std::byte> every_byte) {
   Weights weights{shape, std::vector<std::byte>(shape.bytes()), std::vector<float>(shape.weights())};
   if (is_quantised(shape.type)) {
-    std::ranges::generate(weights.stored, [&] { return static_cast<std::byte>(random_()); });
+    std::ranges::generate(weights.stored, [&] { return every_byte.value_or(static_cast<std::byte>(random_())); });
   }
   make_valid(*this, weights, 1 / std::sqrt(static_cast<float>(shape.columns)));
   dequantise(shape.type, weights.stored.data(), weights.values);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
@@ -23,7 +24,8 @@ class Rig {
 
   std::vector<float> uniform(size_t count, float low, float high);
   // Every code and group factor is random. A product with such a matrix is about as large as its input.
-  Weights random_weights(const MatrixShape& shape);
+  // With `every_byte`, only the scales of a quantised type are random.
+  Weights random_weights(const MatrixShape& shape, std::optional<std::byte> every_byte = {});
   std::vector<float> random_norm_weight(int width) { return uniform(width, 0.5F, 1.5F); }
 
   Matrix place(const Weights& weights);
