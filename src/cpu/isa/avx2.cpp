@@ -28,8 +28,11 @@ struct Avx2 : X86 {
 
   static constexpr auto own_bits = from_lanes<U8x32>([](int lane) { return 1 << lane % 8; });
 
-  SLUICE_INLINE static U8x32 mask_of_bits(uint32_t bits) {
-    return bits_as<U8x32>((repeat_bytes(bits) & own_bits) == own_bits);
+  SLUICE_INLINE static U8x32 add_16_where(U8x32 bytes, uint32_t bits) {
+    // A clear bit makes its 16 a 0. The eighth is a sign, so its 16 starts out negative.
+    constexpr auto sixteens = from_lanes<U8x32>([](int lane) { return lane % 8 == 7 ? -16 : 16; });
+    const U8x32 set = repeat_bytes(bits) & own_bits;
+    return bytes + bits_as<U8x32>(_mm256_sign_epi8(bits_as<__m256i>(sixteens), bits_as<__m256i>(set)));
   }
 
   SLUICE_INLINE static U8x32 negate_where(U8x32 bytes, uint32_t bits) {

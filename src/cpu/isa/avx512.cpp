@@ -29,7 +29,10 @@ struct Avx512 : X86 {
     to = _mm512_cvtph_ps(bits_as<__m256i>(extended << 7 & 0xBFFF));
   }
 
-  SLUICE_INLINE static U8x32 mask_of_bits(uint32_t bits) { return bits_as<U8x32>(_mm256_movm_epi8(bits)); }
+  SLUICE_INLINE static U8x32 add_16_where(U8x32 bytes, uint32_t bits) {
+    const auto all = bits_as<__m256i>(bytes);
+    return bits_as<U8x32>(_mm256_mask_add_epi8(all, bits, all, _mm256_set1_epi8(16)));
+  }
 
   SLUICE_INLINE static U8x32 negate_where(U8x32 bytes, uint32_t bits) {
     const auto all = bits_as<__m256i>(bytes);

@@ -139,6 +139,8 @@ struct Neon {
     return joined(vtstq_u8(copies.low, own_bits), vtstq_u8(copies.high, own_bits));
   }
 
+  SLUICE_INLINE static U8x32 add_16_where(U8x32 bytes, uint32_t bits) { return bytes + (mask_of_bits(bits) & 16); }
+
   SLUICE_INLINE static U8x32 negate_where(U8x32 bytes, uint32_t bits) {
     const auto all = split<uint8x16_t>(bytes);
     const auto masks = split<uint8x16_t>(mask_of_bits(bits));

@@ -90,7 +90,7 @@ struct FiveBits : Blocks {
 
   template <int i>
   SLUICE_INLINE U8x32 codes() const {
-    return Isa::spread_nibbles(this->block[i].nibbles) | (Isa::mask_of_bits(this->block[i].fifth_bits) & 16);
+    return Isa::add_16_where(Isa::spread_nibbles(this->block[i].nibbles), this->block[i].fifth_bits);
   }
 };
 

@@ -10,7 +10,7 @@
 //   spread_nibbles          the low nibbles of 16 bytes, then their high ones
 //   look_up, gather         32 bytes from a table: of 16 bytes, by 32 indices; or of words, by indices in memory
 //   repeat_bytes            each byte of a word, eight times over
-//   mask_of_bits            a byte of ones for each set bit of a word; negate_where negates those bytes of a vector
+//   negate_where            negates the bytes whose bit in a word is set; add_16_where raises them
 //   dot_four                four groups of weight codes by as many activation codes: lane g sums the first 16 products
 //                           of group g, and lane 4 + g the other 16
 //   Partial, accumulate,    dot products of four codes in each lane, summed for `partial_steps` steps in as narrow a
