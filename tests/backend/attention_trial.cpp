@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <tuple>
 
@@ -10,10 +11,13 @@
 namespace sluice::testing {
 namespace {
 
+constexpr int32_t invalid_page = std::numeric_limits<int32_t>::max();
+
 // All that one sequence has stored.
 struct History {
   std::vector<int32_t> pages;
-  std::vector<Vector> keys;  // [tokens][kv_heads * head_size]
+  std::vector<int32_t> no_pages;  // as many, all invalid
+  std::vector<Vector> keys;       // [tokens][kv_heads * head_size]
   std::vector<Vector> values;
 };
 
@@ -26,6 +30,8 @@ class AttentionRun {
         key_width_(trial.kv_heads * trial.head_size),
         query_norm_(random_norm_weight(query_width_)),
         key_norm_(random_norm_weight(key_width_)),
+        value_norm_(rig.random_norm_weight(trial.value_norm ? trial.head_size : 0)),
+        sinks_(rig.uniform(trial.sinks ? trial.heads : 0, -2, 8)),
         histories_(trial.steps.front().size()) {
     for (int i = 0; i < trial.rotary_width / 2; ++i) {
       frequencies_.push_back(std::pow(10000.0F, -2.0F * static_cast<float>(i) / trial.rotary_width));
@@ -44,7 +50,11 @@ class AttentionRun {
            .score_scale = 2 / std::sqrt(static_cast<float>(trial.head_size)),
            .window = trial.window,
            .pages = scatter_pages(ceil_div(limits.context, page_tokens)),
-           .out = rig.blank_rows(limits.tokens, query_width_)};
+           .out = rig.blank_rows(limits.tokens, query_width_),
+           .value_norm = rig.place_norm(value_norm_),
+           .chunked = trial.chunked,
+           .sinks = rig.copy(sinks_),
+           .growth = trial.growth};
   }
 
   void step(const std::vector<int>& new_tokens, Outcome& outcome) {
@@ -55,10 +65,8 @@ class AttentionRun {
     op_.out.count = tokens;
     std::vector<StepSequence> sequences;
     for (size_t s = 0; s < histories_.size(); ++s) {
-      const int position = static_cast<int>(histories_[s].keys.size());
       if (new_tokens[s] > 0) {
-        const size_t pages = ceil_div(position + new_tokens[s], page_tokens);
-        sequences.push_back({new_tokens[s], position, std::span(histories_[s].pages).first(pages)});
+        sequences.push_back(describe(histories_[s], new_tokens[s]));
       }
     }
     const std::vector<int32_t> ids(tokens);
@@ -70,7 +78,7 @@ class AttentionRun {
       for (int i = 0; i < new_tokens[s]; ++i, ++row) {
         const int position = static_cast<int>(history.keys.size());
         history.keys.push_back(prepared(row_of(keys, row, key_width_), key_norm_, position));
-        history.values.push_back(clamped(widened(row_of(values, row, key_width_))));
+        history.values.push_back(clamped(normed(widened(row_of(values, row, key_width_)), value_norm_, test_epsilon)));
         const Vector query = prepared(row_of(queries, row, query_width_), query_norm_, position);
         outcome.add_row(row_of(out, row, query_width_), attended(query, history));
       }
@@ -105,9 +113,29 @@ class AttentionRun {
     std::ranges::shuffle(order, rig_.random());
     for (size_t s = 0; s < histories_.size(); ++s) {
       histories_[s].pages.assign(&order[s * pages_each], &order[(s + 1) * pages_each]);
+      histories_[s].no_pages.assign(pages_each, invalid_page);
     }
-    const uint64_t layer_bytes = sizeof(uint16_t) * 2 * page_tokens * key_width_;
-    return {rig_.copy(std::vector(order.size() * 2 * layer_bytes, std::byte{0xFF})) + layer_bytes, 2 * layer_bytes};
+    const uint64_t layer_bytes = uint64_t{1} * trial_.kv_heads * head_page_bytes(trial_.page_type, trial_.head_size);
+    return {rig_.copy(std::vector(order.size() * 2 * layer_bytes, std::byte{0xFF})) + layer_bytes, 2 * layer_bytes,
+            trial_.page_type, trial_.windowed};
+  }
+
+  int first_visible(int position) const {
+    if (trial_.window == 0) {
+      return 0;
+    }
+    return trial_.chunked ? position / trial_.window * trial_.window : std::max(0, position + 1 - trial_.window);
+  }
+
+  StepSequence describe(History& history, int tokens) const {
+    const int position = static_cast<int>(history.keys.size());
+    const size_t count = ceil_div(position + tokens, page_tokens);
+    const std::span pages = std::span(history.pages).first(count);
+    if (!trial_.windowed) {
+      return {tokens, position, pages};
+    }
+    std::ranges::fill(pages.first(first_visible(position) / page_tokens), invalid_page);
+    return {tokens, position, std::span(history.no_pages).first(count), pages};
   }
 
   std::vector<float> refill(Rows& rows, int tokens) {
@@ -144,15 +172,17 @@ class AttentionRun {
   Vector attended(const Vector& query, const History& history) const {
     const int end = static_cast<int>(history.keys.size());
     const int size = trial_.head_size;
+    const int periods = trial_.growth.period > 0 ? end / trial_.growth.period : 0;
+    const double scale = op_.score_scale * (1 + trial_.growth.rate * std::log(1.0 + periods));
     Vector out(query.size());
     for (int head = 0; head < trial_.heads; ++head) {
       const int kv_offset = head / (trial_.heads / trial_.kv_heads) * size;
       const double* own_query = &query[head * size];
       const std::span<double> own_out = std::span(out).subspan(head * size, size);
-      double sum = 0;
-      for (int token = trial_.window > 0 ? std::max(0, end - trial_.window) : 0; token < end; ++token) {
+      double sum = trial_.sinks ? std::exp(sinks_[head]) : 0;
+      for (int token = first_visible(end - 1); token < end; ++token) {
         const double score = std::inner_product(own_query, own_query + size, &history.keys[token][kv_offset], 0.0);
-        const double weight = std::exp(score * op_.score_scale);
+        const double weight = std::exp(score * scale);
         sum += weight;
         for (int i = 0; i < size; ++i) {
           own_out[i] += weight * history.values[token][kv_offset + i];
@@ -169,6 +199,8 @@ class AttentionRun {
   int key_width_;
   std::vector<float> query_norm_;
   std::vector<float> key_norm_;
+  std::vector<float> value_norm_;
+  std::vector<float> sinks_;
   std::vector<float> frequencies_;
   std::vector<History> histories_;
   Attend op_;

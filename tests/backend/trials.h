@@ -91,6 +91,12 @@ struct AttentionTrial {
   NormSpan norms = NormSpan::none;
   float clamp = 0;
   int window = 0;
+  bool chunked = false;
+  bool windowed = false;  // the pages are window pages, and those behind the window are invalid
+  bool value_norm = false;
+  bool sinks = false;
+  QueryGrowth growth;
+  PageType page_type = PageType::f16;
 };
 
 // The pages are scattered, and full of NaN to begin with.

@@ -161,6 +161,21 @@ TEST_F(Gpu, SplitsLongSequencesOverBlocks) {
   }
 }
 
+TEST_F(Gpu, SplitsLongSequencesOfTheLargestHeadsInEitherTypeOfPage) {
+  Rig rig(open());
+  for (const PageType type : {PageType::f16, PageType::int8}) {
+    const AttentionTrial trial{.steps = {{1290}, {1}, {9}, {1}, {1}},
+                               .heads = 2,
+                               .head_size = head_size_limit,
+                               .window = 650,
+                               .chunked = true,
+                               .windowed = true,
+                               .sinks = true,
+                               .page_type = type};
+    EXPECT_LT(try_attention(rig, trial).error, type == PageType::f16 ? 5e-3 : 4e-2);
+  }
+}
+
 TEST_F(Gpu, AttendsToMoreKeyBlocksThanThereAreWarps) {
   Rig rig(open());
   const AttentionTrial trial{.steps = {{4500}, {1}, {1}}, .heads = 1, .kv_heads = 1, .head_size = 16};

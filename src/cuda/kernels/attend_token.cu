@@ -15,14 +15,14 @@ constexpr int token_warps = tile_queries;
 // A warp asks for its key blocks this many turns ahead.
 constexpr int prefetch_turns = 4;
 
-// One query's attention over some of the keys.
+// A slice of one query's attention over some of the keys.
 template <int head_limit>
 struct alignas(16) Part {
-  float out[head_limit];
+  float out[slice_limit<head_limit>];
   float reference;
   float sum;
 };
-static_assert(sizeof(Part<256>[tile_queries]) == split_part_floats * sizeof(float));
+static_assert(sizeof(Part<head_size_limit>[tile_queries]) == split_part_floats * sizeof(float));
 
 template <int head_limit>
 struct TokenMemory {
@@ -38,8 +38,8 @@ struct TokenJob {
   int query_tiles;  // to a kv head
 };
 
-template <int head_limit>
-__device__ __forceinline__ void publish(const RunningAttention<head_limit, 1>& running,
+template <int head_limit, PageType type>
+__device__ __forceinline__ void publish(const RunningAttention<head_limit, type, 1>& running,
                                         Part<head_limit> (&parts)[tile_queries]) {
 #pragma unroll
   for (int query = 0; query < 2; ++query) {
@@ -47,7 +47,7 @@ __device__ __forceinline__ void publish(const RunningAttention<head_limit, 1>& r
     part.sum = warp_sum<4>(running.sum[0][query]);
     part.reference = running.reference[0][query];
 #pragma unroll
-    for (int i = 0; i < head_limit / 8; ++i) {
+    for (int i = 0; i < slice_limit<head_limit> / 8; ++i) {
       part.out[8 * i + quad_index()] = running.out[0][i / 2][i % 2 * 2 + query];
     }
   }
@@ -55,8 +55,9 @@ __device__ __forceinline__ void publish(const RunningAttention<head_limit, 1>& r
 
 // A warp merges its query's parts, of which there are at most 32, into another part, or else into the result.
 template <int head_limit>
-__device__ __forceinline__ void merge(const Part<head_limit> (*parts)[tile_queries], int count, int head_size,
-                                      Part<head_limit>* merged, float* result) {
+__device__ __forceinline__ void merge(const Part<head_limit> (*parts)[tile_queries], int count, const AttentionJob& job,
+                                      int head, Part<head_limit>* merged, float* result) {
+  const int columns = min(job.op.head_size, slice_limit<head_limit>);
   const int query = warp_index();
   const bool present = lane_index() < count;
   const float own_reference = present ? parts[lane_index()][query].reference : -INFINITY;
@@ -68,21 +69,21 @@ __device__ __forceinline__ void merge(const Part<head_limit> (*parts)[tile_queri
     merged->reference = reference;
     merged->sum = sum;
   } else {
-    weight = __fdividef(weight, sum);
+    weight = __fdividef(weight, sum + job.sink_weight(head, reference));
   }
 
 #pragma unroll
-  for (int first = 0; first < head_limit; first += 4 * warp_lanes) {
+  for (int first = 0; first < slice_limit<head_limit>; first += 4 * warp_lanes) {
     const int column = first + 4 * lane_index();
     float4 total{};
 #pragma unroll 8
     for (int i = 0; i < count; ++i) {
-      const float4 term = *reinterpret_cast<const float4*>(&parts[i][query].out[min(column, head_size - 4)]);
+      const float4 term = *reinterpret_cast<const float4*>(&parts[i][query].out[min(column, columns - 4)]);
       const float factor = __shfl_sync(all_lanes, weight, i);
       total = {fmaf(term.x, factor, total.x), fmaf(term.y, factor, total.y), fmaf(term.z, factor, total.z),
                fmaf(term.w, factor, total.w)};
     }
-    if (column < head_size) {
+    if (column < columns) {
       *reinterpret_cast<float4*>((merged != nullptr ? merged->out : result) + column) = total;
     }
   }
@@ -100,8 +101,8 @@ __device__ __forceinline__ bool arrives_last(uint32_t* arrivals, int blocks, boo
   return shared_verdict;
 }
 
-// Blocks: [kv heads * query tiles, sequences, most splits].
-template <int head_limit>
+// Blocks: [kv heads * query tiles * slices, sequences, most splits].
+template <int head_limit, PageType type>
 __global__ __launch_bounds__(token_warps* warp_lanes,
                              head_limit <= 128 ? 2 : 1) void attend_token(Stamp stamp,
                                                                           const __grid_constant__ TokenJob token_job) {
@@ -110,7 +111,7 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   const AttentionJob& job = token_job.attention;
   const Attend& op = job.op;
 
-  const SequenceEntry sequence = job.sequences.entries[blockIdx.y];
+  const SequenceEntry sequence = job.sequence_at(blockIdx.y);
   const int first_block = job.first_visible_block(sequence.position);
   const int last_block = sequence.position / block_keys;
   const int blocks = last_block - first_block + 1;
@@ -121,15 +122,17 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
     return;
   }
   const int warp = warp_index();
-  const int kv_head = blockIdx.x / token_job.query_tiles;
-  const int head_in_group = blockIdx.x % token_job.query_tiles * tile_queries + warp;
+  const int slices = head_limit > head_slice_limit ? job.slices : 1;
+  const int first_column = job.first_column(blockIdx.x % slices);
+  const int kv_head = blockIdx.x / slices / token_job.query_tiles;
+  const int head_in_group = blockIdx.x / slices % token_job.query_tiles * tile_queries + warp;
   const int head = kv_head * job.group + min(head_in_group, job.group - 1);
   const int stride = splits * token_warps;
   const int own_first_block = first_block + split * token_warps + warp;
   const auto page_of = [&](int block) { return job.page_of(sequence, min(block, last_block)); };
   const auto prefetch_block = [&](int32_t page, int block) {
     if (block <= last_block) {
-      prefetch(job.key_block(page, kv_head, block), job.key_block_bytes());
+      prefetch(job.key_block(page, kv_head, block), job.key_block_bytes);
     }
   };
 
@@ -143,36 +146,44 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   for (int turn = 0; turn < prefetch_turns; ++turn) {
     prefetch_block(pages[turn], own_first_block + turn * stride);
   }
-  if (warp < 2 && split == 0) {
-    prefetch_norm(warp == 0 ? op.query_norm : op.key_norm);
+  if (warp < 3 && split == 0) {
+    prefetch_norm(warp == 0 ? op.query_norm : warp == 1 ? op.key_norm : op.value_norm);
   }
-  for (int column = op.head_size + lane_index(); column < head_limit; column += warp_lanes) {
+  if (op.sinks != nullptr) {
+    prefetch_line(op.sinks + head);
+  }
+  for (int column = op.head_size + lane_index(); column < slice_limit<head_limit>; column += warp_lanes) {
     memory.queries[warp][column] = __ushort_as_half(0);
   }
   const Turns<head_limit> turns(op.rotary, sequence.position);
+  const float growth = job.growth_at(sequence.position);
   std::byte* const newest_block = job.key_block(page_of(last_block), kv_head, last_block);
   await_previous(stamp);
   let_next_start();
 
   // The new key and value are stored by the block that will read them.
-  const Head<head_limit> query(op, HeadKind::query, sequence.first_row, head);
-  const Head<head_limit> newest(op, warp == 0 ? HeadKind::key : HeadKind::value, sequence.first_row, kv_head);
+  Head<head_limit> query(op, HeadKind::query, sequence.first_row, head);
+  Head<head_limit> newest(op, warp == 0 ? HeadKind::key : HeadKind::value, sequence.first_row, kv_head);
   if (warp < 2 && (blocks - 1) % stride / token_warps == split) {
-    newest.store_in(newest_block, sequence.position, turns);
+    newest.store_in(type, newest_block, sequence.position, turns);
   }
-  query.finish(turns, [&](int column, half number) { memory.queries[warp][column] = number; });
+  query.store_query(memory.queries[warp], growth, turns);
   __syncthreads();
 
-  RunningAttention<head_limit, 1> running;
+  RunningAttention<head_limit, type, 1> running;
+  running.first_column = first_column;
   running.positions[0][0] = running.positions[0][1] = sequence.position;
+  running.chunk_start = job.chunk_start(sequence.position);
+  const half* const query_head = memory.queries[quad_index()];
   int32_t page = pages[0];
 #pragma unroll 1
   for (int block = own_first_block; block <= last_block; block += stride) {
     const std::byte* current = job.key_block(page, kv_head, block);
     page = page_of(block + stride);
     const int32_t page_ahead = page_of(block + prefetch_turns * stride);
-    running.add(job, current, block * block_keys, sequence.position + 1,
-                [&](int, int fragment) { return query_fragment(memory.queries[quad_index()], fragment); });
+    running.add(
+        job, current, block * block_keys, sequence.position + 1,
+        [&](int, int fragment) { return query_fragment(query_head, fragment); }, query_head);
     prefetch_block(page_ahead, block + prefetch_turns * stride);
   }
   publish(running, memory.parts[warp]);
@@ -181,13 +192,14 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   const int task = blockIdx.y * gridDim.x + blockIdx.x;
   auto* const split_parts =
       reinterpret_cast<Part<head_limit>(*)[tile_queries]>(token_job.scratch.parts) + task * gridDim.z;
-  float* const result = op.out.data + static_cast<size_t>(sequence.first_row) * op.out.width + head * op.head_size;
+  float* const result =
+      op.out.data + static_cast<size_t>(sequence.first_row) * op.out.width + head * op.head_size + first_column;
   const bool has_query = head_in_group < job.group;
   if (has_query) {
-    merge(memory.parts, token_warps, op.head_size, splits > 1 ? &split_parts[split][warp] : nullptr, result);
+    merge(memory.parts, token_warps, job, head, splits > 1 ? &split_parts[split][warp] : nullptr, result);
   }
   if (splits > 1 && arrives_last(&token_job.scratch.arrivals[task], splits, memory.is_last) && has_query) {
-    merge<head_limit>(split_parts, splits, op.head_size, nullptr, result);
+    merge<head_limit>(split_parts, splits, job, head, nullptr, result);
   }
 }
 
@@ -197,11 +209,11 @@ void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences&
                           const SplitScratch& scratch) {
   const AttentionJob job(op, sequences);
   const int query_tiles = ceil_div(job.group, tile_queries);
-  const int tasks = job.kv_heads * query_tiles;
+  const int tasks = job.kv_heads * query_tiles * job.slices;
   const int most_splits =
       sequences.has_long ? std::clamp(launcher.multiprocessors() / (tasks * sequences.count), 1, warp_lanes) : 1;
-  with_head_limit(op.head_size, [&](auto head_limit) {
-    launcher.launch(attend_token<head_limit()>,
+  with_head_limit_and_page_type(op, [&](auto head_limit, auto type) {
+    launcher.launch(attend_token<head_limit(), type()>,
                     {dim3(tasks, sequences.count, most_splits), token_warps, sizeof(TokenMemory<head_limit()>)},
                     TokenJob{job, scratch, query_tiles});
   });

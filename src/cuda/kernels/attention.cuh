@@ -3,10 +3,14 @@
 // A page is [kv_heads][4 key blocks], a key block is the keys of 16 tokens and then their values, and each of those
 // is head_size / 16 fragments. A fragment is 16 by 16 halves in the order in which multiply_add takes its `a`: tokens
 // by columns for keys, and the transpose for values. So a warp loads one with a single instruction, and needs no
-// shared memory. Queries are the `b`, eight at a time, which is about as many heads as share a key.
+// shared memory. Queries are the `b`, eight at a time, which is about as many heads as share a key. In 8 bits, a byte
+// stands for each half, and the block ends with the scales of its 16 keys and then those of its values.
 //
-// Kernels are built for a few values of `head_limit`, and serve any head size up to it.
+// Kernels are built for a few values of `head_limit`, and serve any head size up to it. Registers hold the results for
+// 256 columns of a head, so a larger one is attended in two slices, each of which computes all the scores.
 #pragma once
+
+#include <algorithm>
 
 #include <climits>
 
@@ -18,17 +22,29 @@ inline constexpr int block_keys = 16;
 inline constexpr int page_blocks = page_tokens / block_keys;
 inline constexpr int tile_queries = 8;
 
-// Calls `use` with the least head_limit that serves `head_size`.
+template <int head_limit>
+inline constexpr int slice_limit = std::min(head_limit, head_slice_limit);
+
+// Calls `use` with the least head_limit that serves the operation, and with its type of page, as constants.
 template <class Use>
-void with_head_limit(int head_size, Use use) {
-  if (head_size <= 64) {
-    use(std::integral_constant<int, 64>{});
-  } else if (head_size <= 128) {
-    use(std::integral_constant<int, 128>{});
+void with_head_limit_and_page_type(const Attend& op, Use use) {
+  const auto with_page_type = [&](auto head_limit) {
+    if (op.pages.type == PageType::f16) {
+      use(head_limit, std::integral_constant<PageType, PageType::f16>{});
+    } else {
+      use(head_limit, std::integral_constant<PageType, PageType::int8>{});
+    }
+  };
+  if (op.head_size <= 64) {
+    with_page_type(std::integral_constant<int, 64>{});
+  } else if (op.head_size <= 128) {
+    with_page_type(std::integral_constant<int, 128>{});
   } else {
-    use(std::integral_constant<int, 256>{});
+    with_page_type(std::integral_constant<int, head_size_limit>{});
   }
 }
+
+inline constexpr float log2_e = 1.44269504F;
 
 // An Attend, with what every thread would otherwise derive from it.
 struct AttentionJob {
@@ -38,6 +54,8 @@ struct AttentionJob {
   int kv_heads;
   int group;  // heads to a kv head
   int window;
+  int slices;  // of a head
+  int key_block_bytes;
 
   AttentionJob(const Attend& attend, const Sequences& all)
       : op(attend),
@@ -45,9 +63,16 @@ struct AttentionJob {
         heads(op.queries.width / op.head_size),
         kv_heads(op.keys.width / op.head_size),
         group(heads / kv_heads),
-        window(op.window > 0 ? op.window : INT_MAX) {}
+        window(op.window > 0 ? op.window : INT_MAX),
+        slices(ceil_div(op.head_size, head_slice_limit)),
+        key_block_bytes(head_page_bytes(op.pages.type, op.head_size) / page_blocks) {}
 
-  __device__ __forceinline__ int key_block_bytes() const { return 2 * block_keys * op.head_size * sizeof(half); }
+  // With `first_page` in the list that this layer's pages are numbered by.
+  __device__ __forceinline__ SequenceEntry sequence_at(int index) const {
+    SequenceEntry sequence = sequences.entries[index];
+    sequence.first_page = op.pages.windowed ? sequence.first_window_page : sequence.first_page;
+    return sequence;
+  }
 
   __device__ __forceinline__ int32_t page_of(const SequenceEntry& sequence, unsigned block) const {
     return sequences.pages[sequence.first_page + block / page_blocks];
@@ -55,11 +80,30 @@ struct AttentionJob {
 
   __device__ __forceinline__ std::byte* key_block(uint32_t page, int kv_head, unsigned block) const {
     return op.pages.base + page * op.pages.stride_bytes +
-           (kv_head * page_blocks + block % page_blocks) * key_block_bytes();
+           (kv_head * page_blocks + block % page_blocks) * key_block_bytes;
+  }
+
+  // 0 unless the window is chunked.
+  __device__ __forceinline__ int chunk_start(int position) const {
+    return op.chunked ? position - position % window : 0;
   }
 
   __device__ __forceinline__ int first_visible_block(int position) const {
-    return max(0, position - (window - 1)) / block_keys;
+    return max(chunk_start(position), position - (window - 1)) / block_keys;
+  }
+
+  // A second slice ends with the head. Where it overlaps the first, both write the same results.
+  __device__ __forceinline__ int first_column(int slice) const {
+    return slice == 0 ? 0 : op.head_size - head_slice_limit;
+  }
+
+  __device__ __forceinline__ float growth_at(int position) const {
+    return op.growth.period > 0 ? fmaf(op.growth.rate, __logf(1 + (position + 1) / op.growth.period), 1) : 1;
+  }
+
+  // What a head's sink adds to a sum of weights that are relative to `reference`.
+  __device__ __forceinline__ float sink_weight(int head, float reference) const {
+    return op.sinks != nullptr ? power_of_two(op.sinks[head] * log2_e - reference) : 0;
   }
 };
 
@@ -112,42 +156,72 @@ class Head {
     }
   }
 
-  // Norms, clamps and rotates, and calls store(column, number) for each of the lane's.
-  template <class Store>
-  __device__ __forceinline__ void finish(const Turns<head_limit>& turns, Store store) const {
-    const float factor = is_normed() ? norm_factor(norm(), warp_sum(squares())) : 1;
-#pragma unroll
-    for (int i = 0; i < pairs; ++i) {
-      const int2 at = pair_columns(op_.rotary, i * warp_lanes + lane_index());
-      const float x = clamped(values_[i].x * (is_normed() ? weights_[i].x * factor : 1));
-      const float y = clamped(values_[i].y * (is_normed() ? weights_[i].y * factor : 1));
-      const float2 turn = kind_ == HeadKind::value ? float2{1, 0} : turns.of_pair[i];
-      if (at.y < op_.head_size) {
-        store(at.x, __float2half_rn(x * turn.x - y * turn.y));
-        store(at.y, __float2half_rn(x * turn.y + y * turn.x));
-      }
-    }
+  // Finishes a query into `to`, which is [head_size].
+  __device__ __forceinline__ void store_query(half* to, float growth, const Turns<head_limit>& turns) {
+    finish(turns);
+    for_each([&](int column, float number) { to[column] = __float2half_rn(number * growth); });
   }
 
   // Finishes a key or a value into the key block that holds `position`.
-  __device__ __forceinline__ void store_in(std::byte* key_block, int position, const Turns<head_limit>& turns) const {
+  __device__ __forceinline__ void store_in(PageType type, std::byte* key_block, int position,
+                                           const Turns<head_limit>& turns) {
     const bool is_key = kind_ == HeadKind::key;
-    half* fragments = reinterpret_cast<half*>(key_block) + (is_key ? 0 : block_keys * op_.head_size);
-    finish(turns, [&](unsigned head_column, half number) {
+    const int first = is_key ? 0 : block_keys * op_.head_size;
+    const auto index_of = [&](unsigned head_column) {
       const unsigned row = (is_key ? position : head_column) % 16;
       const unsigned column = (is_key ? head_column : position) % 16;
       const unsigned lane = row % 8 * 4 + column % 8 / 2;
-      fragments[head_column / 16 * 256 + lane * 8 + column / 8 * 4 + row / 8 * 2 + column % 2] = number;
-    });
+      return first + head_column / 16 * 256 + lane * 8 + column / 8 * 4 + row / 8 * 2 + column % 2;
+    };
+    half* halves = reinterpret_cast<half*>(key_block);
+    finish(turns);
+    if (type == PageType::f16) {
+      for_each([&](int column, float number) { halves[index_of(column)] = __float2half_rn(number); });
+    } else {
+      float peak = 0;
+      for_each([&](int /*column*/, float number) { peak = fmaxf(peak, fabsf(number)); });
+      const half scale = __float2half_rn(warp_max(peak) * (1.0F / 127));
+      const float inverse = __half2float(scale) != 0 ? __fdividef(1, __half2float(scale)) : 0;
+      halves[block_keys * op_.head_size + (is_key ? 0 : block_keys) + position % block_keys] = scale;
+      for_each([&](int column, float number) {
+        const int code = __float2int_rn(fminf(fmaxf(number * inverse, -127), 127));
+        key_block[index_of(column)] = static_cast<std::byte>(code + 128);
+      });
+    }
   }
 
  private:
   static constexpr int pairs = head_limit / 64;
 
-  __device__ __forceinline__ const Norm& norm() const {
-    return kind_ == HeadKind::query ? op_.query_norm : op_.key_norm;
+  // Norms, clamps and rotates.
+  __device__ __forceinline__ void finish(const Turns<head_limit>& turns) {
+    const float factor = is_normed() ? norm_factor(norm(), warp_sum(squares())) : 1;
+#pragma unroll
+    for (int i = 0; i < pairs; ++i) {
+      const float x = clamped(values_[i].x * (is_normed() ? weights_[i].x * factor : 1));
+      const float y = clamped(values_[i].y * (is_normed() ? weights_[i].y * factor : 1));
+      const float2 turn = kind_ == HeadKind::value ? float2{1, 0} : turns.of_pair[i];
+      values_[i] = {x * turn.x - y * turn.y, x * turn.y + y * turn.x};
+    }
   }
-  __device__ __forceinline__ bool is_normed() const { return kind_ != HeadKind::value && norm().weight != nullptr; }
+
+  // Calls use(column, number) for each of the lane's.
+  template <class Use>
+  __device__ __forceinline__ void for_each(Use use) const {
+#pragma unroll
+    for (int i = 0; i < pairs; ++i) {
+      const int2 at = pair_columns(op_.rotary, i * warp_lanes + lane_index());
+      if (at.y < op_.head_size) {
+        use(at.x, values_[i].x);
+        use(at.y, values_[i].y);
+      }
+    }
+  }
+
+  __device__ __forceinline__ const Norm& norm() const {
+    return kind_ == HeadKind::query ? op_.query_norm : kind_ == HeadKind::key ? op_.key_norm : op_.value_norm;
+  }
+  __device__ __forceinline__ bool is_normed() const { return norm().weight != nullptr; }
   __device__ __forceinline__ bool spans_row() const { return norm().width != op_.head_size; }
 
   __device__ __forceinline__ float squares() const {
@@ -179,15 +253,69 @@ class Head {
   float2 weights_[pairs];
 };
 
+// The `b` for one fragment, from the head of query q.
+__device__ __forceinline__ uint2 query_fragment(const half* head, int fragment) {
+  const uint32_t* pairs = reinterpret_cast<const uint32_t*>(head) + 8 * fragment + lane_in_quad();
+  return {pairs[0], pairs[4]};
+}
+
+// How a lane's part of a fragment is stored, and how it becomes an `a`.
+template <PageType type>
+struct KeyBlockReader {
+  using Stored = uint4;
+
+  __device__ __forceinline__ KeyBlockReader(const std::byte* /*key_block*/, int /*head_size*/) {}
+  __device__ __forceinline__ uint4 key(const Stored& stored) const { return stored; }
+  __device__ __forceinline__ uint4 value(const Stored& stored) const { return stored; }
+};
+
+template <>
+class KeyBlockReader<PageType::int8> {
+ public:
+  using Stored = uint2;  // each code plus 128
+
+  __device__ __forceinline__ KeyBlockReader(const std::byte* key_block, int head_size) {
+    const half* scales = reinterpret_cast<const half*>(key_block) + block_keys * head_size;
+    const half2* value_scales = reinterpret_cast<const half2*>(scales + block_keys);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      key_scales_[i] = __half2half2(scales[quad_index() + 8 * i]);
+      value_scales_[i] = value_scales[lane_in_quad() + 4 * i];
+    }
+  }
+
+  __device__ __forceinline__ uint4 key(const Stored& codes) const {
+    return {widen(codes.x, 0, key_scales_[0]), widen(codes.x, 1, key_scales_[1]), widen(codes.y, 0, key_scales_[0]),
+            widen(codes.y, 1, key_scales_[1])};
+  }
+
+  __device__ __forceinline__ uint4 value(const Stored& codes) const {
+    return {widen(codes.x, 0, value_scales_[0]), widen(codes.x, 1, value_scales_[0]),
+            widen(codes.y, 0, value_scales_[1]), widen(codes.y, 1, value_scales_[1])};
+  }
+
+ private:
+  __device__ __forceinline__ static uint32_t widen(uint32_t four_codes, int pair, half2 scales) {
+    return as_bits(__hmul2(Codes<8>{four_codes}.pair(pair, 128), scales));
+  }
+
+  half2 key_scales_[2];    // of tokens q and q + 8
+  half2 value_scales_[2];  // of tokens 2t and 2t + 1, and of those eight on
+};
+
 // A warp's attention for `tiles` times eight queries, over the key blocks that it has seen so far. A lane holds
 // queries 2t and 2t + 1 of each tile: the last index of `positions`, `reference` and `sum`.
-template <int head_limit, int tiles>
+template <int head_limit, PageType type, int tiles>
 struct RunningAttention {
-  static constexpr int fragments = head_limit / 16;
+  static constexpr int fragments = slice_limit<head_limit> / 16;
+  static constexpr bool is_sliced = head_limit > head_slice_limit;
+  static_assert(tiles == 1 || !is_sliced);
   // Scores are in powers of two. They may exceed `reference` by this much before all is rescaled, which is then rare.
   static constexpr float slack = 8;
 
+  int first_column = 0;  // of its slice
   int positions[tiles][2];
+  int chunk_start;  // of the latest of the warp's queries
   float reference[tiles][2];
   float sum[tiles][2] = {};             // of the weights of this lane's keys
   float out[tiles][fragments][4] = {};  // columns by queries, not yet divided by the sum
@@ -199,27 +327,36 @@ struct RunningAttention {
     }
   }
 
-  // query(tile, fragment) gives a `b`, which is zero beyond the head. The sequence has `stored` tokens.
+  // query(tile, fragment) gives a `b` of the first slice, which is zero beyond the head. The others are read from
+  // `query_head`, that of query q. The sequence has `stored` tokens.
   template <class Query>
   __device__ __forceinline__ void add(const AttentionJob& job, const std::byte* key_block, int first_key, int stored,
-                                      Query query) {
+                                      Query query, const half* query_head) {
     const int used = job.op.head_size / 16;
-    const uint4* keys = reinterpret_cast<const uint4*>(key_block) + lane_index();
-    uint4 values[fragments];
+    const KeyBlockReader<type> reader(key_block, job.op.head_size);
+    const Stored* keys = reinterpret_cast<const Stored*>(key_block) + lane_index();
+    const Stored* own_values = keys + (used + (is_sliced ? first_column / 16 : 0)) * warp_lanes;
+    Stored stored_values[fragments];
     // Where there are registers for both, values travel together with their keys.
     constexpr bool values_first = tiles == 1 && head_limit <= 128;
     if constexpr (values_first) {
-      load(values, keys + used * warp_lanes, used);
+      load(stored_values, own_values, used);
     }
     float scores[tiles][4] = {};
-    uint4 key_fragments[fragments];
-    load(key_fragments, keys, used);
+    Stored stored_keys[fragments];
+    load(stored_keys, keys, used);
 #pragma unroll
     for (int i = 0; i < fragments * tiles; ++i) {
-      multiply_add(scores[i % tiles], key_fragments[i / tiles], query(i % tiles, i / tiles));
+      multiply_add(scores[i % tiles], reader.key(stored_keys[i / tiles]), query(i % tiles, i / tiles));
+    }
+    if constexpr (is_sliced) {
+#pragma unroll 4
+      for (int i = fragments; i < used; ++i) {
+        multiply_add(scores[0], reader.key(keys[i * warp_lanes]), query_fragment(query_head, i));
+      }
     }
     if constexpr (!values_first) {
-      load(values, keys + used * warp_lanes, used);
+      load(stored_values, own_values, used);
     }
 
     scale_and_mask(scores, job, first_key);
@@ -227,6 +364,11 @@ struct RunningAttention {
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
       weights[tile] = weigh(tile, scores[tile]);
+    }
+    uint4 values[fragments];
+#pragma unroll
+    for (int i = 0; i < fragments; ++i) {
+      values[i] = reader.value(stored_values[i]);
     }
     if (first_key + block_keys > stored) {
       clear_unstored(values, stored - first_key);
@@ -238,8 +380,10 @@ struct RunningAttention {
   }
 
  private:
+  using Stored = typename KeyBlockReader<type>::Stored;
+
   // Fragments beyond the head repeat its last: they meet zeros, or their results are dropped.
-  __device__ __forceinline__ static void load(uint4 (&to)[fragments], const uint4* from, int used) {
+  __device__ __forceinline__ static void load(Stored (&to)[fragments], const Stored* from, int used) {
     constexpr int always_used = head_limit == 64 ? 1 : fragments / 2 + 1;
 #pragma unroll
     for (int i = 0; i < fragments; ++i) {
@@ -259,16 +403,25 @@ struct RunningAttention {
   }
 
   __device__ __forceinline__ void scale_and_mask(float (&scores)[tiles][4], const AttentionJob& job, int first_key) {
-    const float scale = job.op.score_scale * 1.44269504F;  // log2(e)
+    const float scale = job.op.score_scale * log2_e;
+    const auto key_of = [&](int i) { return first_key + quad_index() + i % 4 / 2 * 8; };
     bool too_large = false;
 #pragma unroll
     for (int i = 0; i < 4 * tiles; ++i) {
-      const unsigned age = positions[i / 4][i % 2] - (first_key + quad_index() + i % 4 / 2 * 8);
+      const unsigned age = positions[i / 4][i % 2] - key_of(i);
       float& score = scores[i / 4][i % 4];
       score = age < static_cast<unsigned>(job.window) ? score * scale : -INFINITY;
       too_large |= score > reference[i / 4][i % 2] + slack;
     }
-    if (__any_sync(all_lanes, too_large)) {
+    // Keys of an earlier chunk are as rare as large scores, so the two share a branch.
+    if (__any_sync(all_lanes, too_large | (first_key < chunk_start))) {
+      if (first_key < chunk_start) {
+#pragma unroll
+        for (int i = 0; i < 4 * tiles; ++i) {
+          float& score = scores[i / 4][i % 4];
+          score = key_of(i) < job.chunk_start(positions[i / 4][i % 2]) ? -INFINITY : score;
+        }
+      }
 #pragma unroll
       for (int i = 0; i < 2 * tiles; ++i) {
         raise_reference(i / 2, i % 2, warp_max<4>(fmaxf(scores[i / 2][i % 2], scores[i / 2][i % 2 + 2])));
@@ -298,11 +451,5 @@ struct RunningAttention {
     return {transposed(rounded_pair(scores[0], scores[1])), transposed(rounded_pair(scores[2], scores[3]))};
   }
 };
-
-// The `b` for one fragment, from the head of query q.
-__device__ __forceinline__ uint2 query_fragment(const half* head, int fragment) {
-  const uint32_t* pairs = reinterpret_cast<const uint32_t*>(head) + 8 * fragment + lane_in_quad();
-  return {pairs[0], pairs[4]};
-}
 
 }  // namespace sluice::cuda

@@ -236,7 +236,9 @@ struct SplitScratch {
   uint32_t* arrivals = nullptr;  // [multiprocessors]; zero between kernels
 };
 
-inline constexpr int split_part_floats = 8 * (256 + 4);
+// The most columns of a head that one block computes.
+inline constexpr int head_slice_limit = 256;
+inline constexpr int split_part_floats = 8 * (head_slice_limit + 4);
 
 // For sequences with one new token each.
 void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences& sequences,
