@@ -72,11 +72,10 @@ __global__ __launch_bounds__(chunk_warps* warp_lanes,
   const auto offset_of = [&](int i) {
     return (static_cast<size_t>(sequence.first_row + token_of(i)) * job.heads + head_of(i)) * op.head_size;
   };
-  const int last_position = sequence.position + token_of(tiles * tile_queries - 1);
+  const auto position_of = [&](int i) { return sequence.position + token_of(i); };
+  const int last_position = position_of(tiles * tile_queries - 1);
 
-  RunningAttention<head_limit, type, tiles> running;
-  running.first_column = running.is_sliced ? job.first_column(blockIdx.z) : 0;
-  running.chunk_start = job.chunk_start(last_position);
+  RunningAttention<head_limit, type, tiles> running(job, blockIdx.z, position_of(0), last_position);
   uint2 query_fragments[tiles][fragments];
 #pragma unroll
   for (int tile = 0; tile < tiles; ++tile) {
@@ -85,11 +84,9 @@ __global__ __launch_bounds__(chunk_warps* warp_lanes,
     for (int i = 0; i < fragments; ++i) {
       query_fragments[tile][i] = 16 * i < op.head_size ? query_fragment(head, i) : uint2{};
     }
-    running.positions[tile][0] = sequence.position + token_of(tile * tile_queries + 2 * lane_in_quad());
-    running.positions[tile][1] = sequence.position + token_of(tile * tile_queries + 2 * lane_in_quad() + 1);
   }
 
-  const int first_block = job.first_visible_block(sequence.position + token_of(0));
+  const int first_block = job.first_visible(position_of(0)) / block_keys;
   const int last_block = last_position / block_keys;
   const half* const query_head = chunk_job.queries + offset_of(quad_index());
   int32_t page = job.page_of(sequence, first_block);
@@ -99,7 +96,7 @@ __global__ __launch_bounds__(chunk_warps* warp_lanes,
     page = job.page_of(sequence, min(block + 1, last_block));
     running.add(
         job, current, block * block_keys, sequence.position + sequence.tokens,
-        [&](int tile, int fragment) { return query_fragments[tile][fragment]; }, query_head);
+        [&](int tile, int fragment) { return query_fragments[tile][fragment]; }, query_head, position_of);
   }
 
 #pragma unroll

@@ -112,7 +112,7 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   const Attend& op = job.op;
 
   const SequenceEntry sequence = job.sequence_at(blockIdx.y);
-  const int first_block = job.first_visible_block(sequence.position);
+  const int first_block = job.first_visible(sequence.position) / block_keys;
   const int last_block = sequence.position / block_keys;
   const int blocks = last_block - first_block + 1;
   const int splits =
@@ -123,7 +123,6 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   }
   const int warp = warp_index();
   const int slices = head_limit > head_slice_limit ? job.slices : 1;
-  const int first_column = job.first_column(blockIdx.x % slices);
   const int kv_head = blockIdx.x / slices / token_job.query_tiles;
   const int head_in_group = blockIdx.x / slices % token_job.query_tiles * tile_queries + warp;
   const int head = kv_head * job.group + min(head_in_group, job.group - 1);
@@ -158,6 +157,7 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   const Turns<head_limit> turns(op.rotary, sequence.position);
   const float growth = job.growth_at(sequence.position);
   std::byte* const newest_block = job.key_block(page_of(last_block), kv_head, last_block);
+  RunningAttention<head_limit, type, 1> running(job, blockIdx.x % slices, sequence.position, sequence.position);
   await_previous(stamp);
   let_next_start();
 
@@ -170,10 +170,6 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   query.store_query(memory.queries[warp], growth, turns);
   __syncthreads();
 
-  RunningAttention<head_limit, type, 1> running;
-  running.first_column = first_column;
-  running.positions[0][0] = running.positions[0][1] = sequence.position;
-  running.chunk_start = job.chunk_start(sequence.position);
   const half* const query_head = memory.queries[quad_index()];
   int32_t page = pages[0];
 #pragma unroll 1
@@ -183,7 +179,8 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
     const int32_t page_ahead = page_of(block + prefetch_turns * stride);
     running.add(
         job, current, block * block_keys, sequence.position + 1,
-        [&](int, int fragment) { return query_fragment(query_head, fragment); }, query_head);
+        [&](int, int fragment) { return query_fragment(query_head, fragment); }, query_head,
+        [&](int) { return sequence.position; });
     prefetch_block(page_ahead, block + prefetch_turns * stride);
   }
   publish(running, memory.parts[warp]);
@@ -193,7 +190,7 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
   auto* const split_parts =
       reinterpret_cast<Part<head_limit>(*)[tile_queries]>(token_job.scratch.parts) + task * gridDim.z;
   float* const result =
-      op.out.data + static_cast<size_t>(sequence.first_row) * op.out.width + head * op.head_size + first_column;
+      op.out.data + static_cast<size_t>(sequence.first_row) * op.out.width + head * op.head_size + running.first_column;
   const bool has_query = head_in_group < job.group;
   if (has_query) {
     merge(memory.parts, token_warps, job, head, splits > 1 ? &split_parts[split][warp] : nullptr, result);

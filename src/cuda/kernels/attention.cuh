@@ -83,13 +83,8 @@ struct AttentionJob {
            (kv_head * page_blocks + block % page_blocks) * key_block_bytes;
   }
 
-  // 0 unless the window is chunked.
-  __device__ __forceinline__ int chunk_start(int position) const {
-    return op.chunked ? position - position % window : 0;
-  }
-
-  __device__ __forceinline__ int first_visible_block(int position) const {
-    return max(chunk_start(position), position - (window - 1)) / block_keys;
+  __device__ __forceinline__ int first_visible(int position) const {
+    return op.chunked ? position - static_cast<unsigned>(position) % window : max(0, position - (window - 1));
   }
 
   // A second slice ends with the head. Where it overlaps the first, both write the same results.
@@ -304,7 +299,7 @@ class KeyBlockReader<PageType::int8> {
 };
 
 // A warp's attention for `tiles` times eight queries, over the key blocks that it has seen so far. A lane holds
-// queries 2t and 2t + 1 of each tile: the last index of `positions`, `reference` and `sum`.
+// queries 2t and 2t + 1 of each tile: the last index of `reference` and `sum`.
 template <int head_limit, PageType type, int tiles>
 struct RunningAttention {
   static constexpr int fragments = slice_limit<head_limit> / 16;
@@ -313,14 +308,18 @@ struct RunningAttention {
   // Scores are in powers of two. They may exceed `reference` by this much before all is rescaled, which is then rare.
   static constexpr float slack = 8;
 
-  int first_column = 0;  // of its slice
-  int positions[tiles][2];
-  int chunk_start;  // of the latest of the warp's queries
+  int first_column;  // of its slice
+  // The keys that every one of the queries sees, which need no mask.
+  int first_shared;
+  int last_shared;
   float reference[tiles][2];
   float sum[tiles][2] = {};             // of the weights of this lane's keys
   float out[tiles][fragments][4] = {};  // columns by queries, not yet divided by the sum
 
-  __device__ __forceinline__ RunningAttention() {
+  __device__ __forceinline__ RunningAttention(const AttentionJob& job, int slice, int first_position, int last_position)
+      : first_column(is_sliced ? job.first_column(slice) : 0),
+        first_shared(job.first_visible(last_position)),
+        last_shared(first_position) {
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
       reference[tile][0] = reference[tile][1] = -1e30F;
@@ -328,14 +327,14 @@ struct RunningAttention {
   }
 
   // query(tile, fragment) gives a `b` of the first slice, which is zero beyond the head. The others are read from
-  // `query_head`, that of query q. The sequence has `stored` tokens.
-  template <class Query>
+  // `query_head`, that of query q. position_of(i) is that of the warp's ith query. The sequence has `stored` tokens.
+  template <class Query, class PositionOf>
   __device__ __forceinline__ void add(const AttentionJob& job, const std::byte* key_block, int first_key, int stored,
-                                      Query query, const half* query_head) {
+                                      Query query, const half* query_head, PositionOf position_of) {
     const int used = job.op.head_size / 16;
     const KeyBlockReader<type> reader(key_block, job.op.head_size);
     const Stored* keys = reinterpret_cast<const Stored*>(key_block) + lane_index();
-    const Stored* own_values = keys + (used + (is_sliced ? first_column / 16 : 0)) * warp_lanes;
+    const Stored* own_values = keys + (used + first_column / 16) * warp_lanes;
     Stored stored_values[fragments];
     // Where there are registers for both, values travel together with their keys.
     constexpr bool values_first = tiles == 1 && head_limit <= 128;
@@ -359,7 +358,11 @@ struct RunningAttention {
       load(stored_values, own_values, used);
     }
 
-    scale_and_mask(scores, job, first_key);
+    scale(scores, job.op.score_scale * log2_e);
+    if (first_key < first_shared || first_key + block_keys - 1 > last_shared) {
+      mask(scores, job, first_key, position_of);
+    }
+    keep_within_slack(scores);
     uint2 weights[tiles];
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
@@ -402,26 +405,36 @@ struct RunningAttention {
     }
   }
 
-  __device__ __forceinline__ void scale_and_mask(float (&scores)[tiles][4], const AttentionJob& job, int first_key) {
-    const float scale = job.op.score_scale * log2_e;
-    const auto key_of = [&](int i) { return first_key + quad_index() + i % 4 / 2 * 8; };
+  __device__ __forceinline__ static void scale(float (&scores)[tiles][4], float factor) {
+#pragma unroll
+    for (int i = 0; i < 4 * tiles; ++i) {
+      scores[i / 4][i % 4] *= factor;
+    }
+  }
+
+  template <class PositionOf>
+  __device__ __forceinline__ static void mask(float (&scores)[tiles][4], const AttentionJob& job, int first_key,
+                                              PositionOf position_of) {
+#pragma unroll
+    for (int i = 0; i < 2 * tiles; ++i) {
+      const int position = position_of(i / 2 * tile_queries + 2 * lane_in_quad() + i % 2);
+      const int first = job.first_visible(position);
+#pragma unroll
+      for (int row = 0; row < 2; ++row) {
+        const int key = first_key + quad_index() + 8 * row;
+        float& score = scores[i / 2][2 * row + i % 2];
+        score = key >= first && key <= position ? score : -INFINITY;
+      }
+    }
+  }
+
+  __device__ __forceinline__ void keep_within_slack(const float (&scores)[tiles][4]) {
     bool too_large = false;
 #pragma unroll
     for (int i = 0; i < 4 * tiles; ++i) {
-      const unsigned age = positions[i / 4][i % 2] - key_of(i);
-      float& score = scores[i / 4][i % 4];
-      score = age < static_cast<unsigned>(job.window) ? score * scale : -INFINITY;
-      too_large |= score > reference[i / 4][i % 2] + slack;
+      too_large |= scores[i / 4][i % 4] > reference[i / 4][i % 2] + slack;
     }
-    // Keys of an earlier chunk are as rare as large scores, so the two share a branch.
-    if (__any_sync(all_lanes, too_large | (first_key < chunk_start))) {
-      if (first_key < chunk_start) {
-#pragma unroll
-        for (int i = 0; i < 4 * tiles; ++i) {
-          float& score = scores[i / 4][i % 4];
-          score = key_of(i) < job.chunk_start(positions[i / 4][i % 2]) ? -INFINITY : score;
-        }
-      }
+    if (__any_sync(all_lanes, too_large)) {
 #pragma unroll
       for (int i = 0; i < 2 * tiles; ++i) {
         raise_reference(i / 2, i % 2, warp_max<4>(fmaxf(scores[i / 2][i % 2], scores[i / 2][i % 2 + 2])));
