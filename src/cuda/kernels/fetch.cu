@@ -102,7 +102,7 @@ FetchedMatrix cut_into_pieces(const MatrixShape& shape, uint64_t slot_offset) {
   const auto row_bytes = static_cast<int>(shape.row_bytes());
   const int placed_rows = shape.type == TensorType::f32 ? shape.rows : round_up(shape.rows, strip_rows);
   const int fitting = std::max(usual_piece_bytes / row_bytes, 1);
-  const int rows = fitting < 8 ? fitting : round_down(fitting, 8);  // eight rows of any type end at a multiple of 16
+  const int rows = fitting < 8 ? fitting : round_down(fitting, 8);  // so that most pieces need no shifting
   return {strips_of(shape), row_bytes, placed_rows, rows, ceil_div(placed_rows, rows), slot_offset};
 }
 
