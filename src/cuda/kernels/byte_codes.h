@@ -98,8 +98,10 @@ struct Levels {
 // Each selector is looked up in both halves of the levels, and its top bit then picks one of the two.
 __device__ __forceinline__ void look_up(ByteCodes& codes, const uint32_t* selectors, const Levels& levels) {
   for (int j = 0; j < code_words; ++j) {
-    const uint32_t within = (selectors[j / 2] & 0x77777777) >> (j % 2 * 16);
-    const uint32_t halves = ((selectors[j / 2] >> 1 & 0x44444444) | 0x32103210) >> (j % 2 * 16);
+    // Not a shift, which the compiler would put first, and so mask each word twice.
+    const auto own = [j](uint32_t eight) { return j % 2 == 0 ? eight : pick_bytes(eight, 0, 0x4432); };
+    const uint32_t within = own(selectors[j / 2] & 0x77777777);
+    const uint32_t halves = own((selectors[j / 2] >> 1 & 0x44444444) | 0x32103210);
     codes[j] = pick_bytes(pick_bytes(levels.words[0], levels.words[1], within),
                           pick_bytes(levels.words[2], levels.words[3], within), halves);
   }

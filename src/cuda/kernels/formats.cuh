@@ -312,6 +312,75 @@ struct Fp8Format {
   }
 };
 
+// MXFP4: a code with its sign in bit 15 and the rest in bits 11 to 9 is a half, 2^14 times too small. A word holds the
+// four pairs of a part, each in bits that a shift or two take to those places.
+struct Mxfp4Format {
+  static constexpr int group_scales = 1;
+  static constexpr int record_steps = 1;
+  static constexpr float enlargement = 0x1p14F;
+
+  static constexpr int sign_shift(int pair) { return pair == 0 ? 0 : pair == 1 ? 3 : pair - 1; }
+  static constexpr int magnitude_shift(int pair) { return 3 * pair; }
+
+  struct Record {
+    CodePlanes<4> codes;
+    uint8_t exponents[step_slots];
+  };
+  static_assert(sizeof(Record) == step_slots * sizeof(BlockMxfp4));
+
+  struct Group {
+    Codes<4> codes;
+    uint32_t exponent;
+  };
+
+  __device__ static Group convert(const std::byte* row, int group, int /*columns*/) {
+    const BlockMxfp4& block = reinterpret_cast<const BlockMxfp4*>(row)[group];
+    Group result{{}, block.exponent};
+#pragma unroll
+    for (int i = 0; i < group_columns; ++i) {
+      const uint32_t code = block.nibbles[i % 16] >> (i / 16 * 4);
+      const int pair = i % 8 / 2;
+      const uint32_t bits = (code & 8) << (12 - sign_shift(pair)) | (code & 7) << (9 - magnitude_shift(pair));
+      result.codes.words[i / 8] |= bits << (i % 2 * 16);
+    }
+    return result;
+  }
+
+  __device__ static void store(std::byte* strip, int step, int slot, const Group& group) {
+    Record& record = reinterpret_cast<Record*>(strip)[step];
+    record.codes.store(slot, group.codes);
+    record.exponents[slot] = group.exponent;
+  }
+
+  __device__ __forceinline__ static Group load(const Strip& strip, unsigned step, unsigned slot) {
+    const Record& record = reinterpret_cast<const Record*>(strip.data)[step];
+    return {record.codes.load(slot), record.exponents[slot]};
+  }
+
+  __device__ __forceinline__ static float scale_of(const Group& group) { return __uint_as_float(group.exponent << 23); }
+
+  __device__ __forceinline__ static Eight bare(const Group& group, int part) {
+    const auto at = [word = group.codes.words[part]](int pair) {
+      return (word << sign_shift(pair) & 0x80008000) | (word << magnitude_shift(pair) & 0x0E000E00);
+    };
+    return {at(0), at(1), at(2), at(3)};
+  }
+
+  // In two steps, since the product of both factors may be beyond half precision.
+  __device__ __forceinline__ static Eight unpack(const Group& group, int part) {
+    const auto scaled = [scale = __float2half2_rn(scale_of(group))](uint32_t pair) {
+      return as_bits(__hmul2(__hmul2(as_halves(pair), __float2half2_rn(enlargement)), scale));
+    };
+    const Eight codes = bare(group, part);
+    return {scaled(codes.x), scaled(codes.y), scaled(codes.z), scaled(codes.w)};
+  }
+
+  __device__ __forceinline__ static float rescale(const Group& group, int /*part*/, float even, float odd,
+                                                  float /*input_sum*/) {
+    return (even + odd) * (code_unit * enlargement) * scale_of(group);
+  }
+};
+
 // All the types of low_bit.h, which share one set of kernels: a branch on the type expands their groups to bytes.
 // A kernel for each type would triple the time that these take to compile.
 struct LowBitFormat {
@@ -370,8 +439,14 @@ __device__ __forceinline__ std::array<typename Format::Group, 2> lane_groups(con
   const unsigned top = lane_index();
   const unsigned bottom = top + warp_lanes;
   if constexpr (is_low_bit<Format>) {
-    return LowBitFormat::expand<2>(
-        strip.type, {strip.packing.load(strip.data, step, top), strip.packing.load(strip.data, step, bottom)});
+    // Within the branch the packing is a constant, which spares a test for each field.
+    std::array<Expanded, 2> groups;
+    with_low_bit_type(strip.type, [&]<class Type>(Type) {
+      constexpr Packing packing = packing_of(Type::type);
+      groups = {Type::expand(packing.load(strip.data, step, top)),
+                Type::expand(packing.load(strip.data, step, bottom))};
+    });
+    return groups;
   } else {
     return {Format::load(strip, step, top), Format::load(strip, step, bottom)};
   }
@@ -478,6 +553,8 @@ __host__ __device__ __forceinline__ auto with_format(TensorType type, Use use) {
       return use(F32Format{});
     case TensorType::fp8:
       return use(Fp8Format{});
+    case TensorType::mxfp4:
+      return use(Mxfp4Format{});
     default:
       return use(LowBitFormat{});
   }

@@ -30,15 +30,16 @@ struct Expanded {
   }
 };
 
-template <class StoredBlock, unsigned groups>
+template <class StoredBlock, TensorType stored_type>
 struct StoredAs {
   using Block = StoredBlock;
-  static constexpr unsigned block_groups = groups;
+  static constexpr TensorType type = stored_type;
+  static constexpr unsigned block_groups = layout_of(type).block_weights / group_columns;
 };
 
 // Q4_1 and Q5_1. Words: a plane of four bits, the scale and the offset, and a plane of any fifth bits.
 template <class Block, bool has_fifth_bits>
-struct OffsetType : StoredAs<Block, 1> {
+struct OffsetType : StoredAs<Block, has_fifth_bits ? TensorType::q5_1 : TensorType::q4_1> {
   __device__ __forceinline__ static Packed pack(const Block& block, int /*group*/) {
     Packed packed;
     fill_plane<4>(packed.words, [&](int j) { return four_nibbles_at(block.nibbles, j); });
@@ -67,7 +68,7 @@ __device__ __forceinline__ void fill_bit_pairs(uint32_t* plane, const uint8_t* b
 }
 
 // Words: a plane of two bits. Two bytes: each half's scale and minimum.
-struct Q2KType : StoredAs<BlockQ2K, 8> {
+struct Q2KType : StoredAs<BlockQ2K, TensorType::q2_k> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     Packed packed;
     fill_bit_pairs(packed.words, block.bit_pairs, group);
@@ -90,7 +91,7 @@ struct Q2KType : StoredAs<BlockQ2K, 8> {
 };
 
 // Words: planes of two bits and of one. Two bytes: each half's scale, signed.
-struct Q3KType : StoredAs<BlockQ3K, 8> {
+struct Q3KType : StoredAs<BlockQ3K, TensorType::q3_k> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     Packed packed;
     fill_bit_pairs(packed.words, block.bit_pairs, group);
@@ -117,7 +118,7 @@ struct Q3KType : StoredAs<BlockQ3K, 8> {
   }
 };
 
-// The four types whose first four words are selectors of sixteen levels.
+// The three types whose first four words are selectors of sixteen levels.
 
 __device__ __forceinline__ Expanded expand_levels(const Packed& packed, const Levels& levels, float first_scale,
                                                   float second_scale) {
@@ -132,13 +133,8 @@ __device__ __forceinline__ Expanded expand_iq4(const Packed& packed, float scale
   return expand_levels(packed, levels, scale, scale);
 }
 
-__device__ __forceinline__ Expanded expand_fp4(const Packed& packed, float first_scale, float second_scale) {
-  constexpr Levels levels(doubled_fp4_levels, 12);
-  return expand_levels(packed, levels, first_scale, second_scale);
-}
-
 // Two bytes: the scale.
-struct Iq4NlType : StoredAs<BlockIq4Nl, 1> {
+struct Iq4NlType : StoredAs<BlockIq4Nl, TensorType::iq4_nl> {
   __device__ __forceinline__ static Packed pack(const Block& block, int /*group*/) {
     Packed packed;
     fill_selectors(packed.words, block.nibbles);
@@ -152,7 +148,7 @@ struct Iq4NlType : StoredAs<BlockIq4Nl, 1> {
 };
 
 // One byte: the group's scale, signed.
-struct Iq4XsType : StoredAs<BlockIq4Xs, 8> {
+struct Iq4XsType : StoredAs<BlockIq4Xs, TensorType::iq4_xs> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     Packed packed;
     fill_selectors(packed.words, block.nibbles + 16 * group);
@@ -166,25 +162,8 @@ struct Iq4XsType : StoredAs<BlockIq4Xs, 8> {
   }
 };
 
-// One byte: the exponent.
-struct Mxfp4Type : StoredAs<BlockMxfp4, 1> {
-  __device__ __forceinline__ static Packed pack(const Block& block, int /*group*/) {
-    Packed packed;
-    fill_selectors(packed.words, block.nibbles);
-    packed.one_byte = block.exponent;
-    return packed;
-  }
-
-  __device__ __forceinline__ static Expanded expand(const Packed& packed) {
-    const uint32_t bits = packed.one_byte << 23;
-    float twice = 0;
-    memcpy(&twice, &bits, sizeof twice);
-    return expand_fp4(packed, twice / 2, twice / 2);
-  }
-};
-
 // The fifth word: the whole scale of each half of the group, rounded to a half.
-struct Nvfp4Type : StoredAs<BlockNvfp4, 2> {
+struct Nvfp4Type : StoredAs<BlockNvfp4, TensorType::nvfp4> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     Packed packed;
     fill_selectors(packed.words, block.nibbles + 16 * group);
@@ -198,7 +177,8 @@ struct Nvfp4Type : StoredAs<BlockNvfp4, 2> {
   }
 
   __device__ __forceinline__ static Expanded expand(const Packed& packed) {
-    return expand_fp4(packed, half_value(packed.words[4]) / 2, half_value(packed.words[4] >> 16) / 2);
+    constexpr Levels levels(doubled_fp4_levels, 12);
+    return expand_levels(packed, levels, half_value(packed.words[4]) / 2, half_value(packed.words[4] >> 16) / 2);
   }
 };
 
@@ -252,7 +232,7 @@ __device__ __forceinline__ uint32_t sign_word_with_scale(uint32_t stored) {
   return sign_word([&](int part) { return stored >> (7 * part) & 127; }) | (stored & 0xF0000000);
 }
 
-struct Iq3XxsType : StoredAs<BlockIq3Xxs, 8> {
+struct Iq3XxsType : StoredAs<BlockIq3Xxs, TensorType::iq3_xxs> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     const uint8_t* indices = block.indices + 8 * group;
     const uint32_t signs = sign_word_with_scale(word_at(&block.signs_and_scale[group]));
@@ -271,7 +251,7 @@ struct Iq3XxsType : StoredAs<BlockIq3Xxs, 8> {
 };
 
 // Two bytes: the indices' ninth bits, and the scale.
-struct Iq3SType : StoredAs<BlockIq3S, 8> {
+struct Iq3SType : StoredAs<BlockIq3S, TensorType::iq3_s> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     const uint8_t* indices = block.indices + 8 * group;
     const uint32_t signs = sign_word([&](int part) { return block.signs[4 * group + part]; });
@@ -298,7 +278,7 @@ __device__ __forceinline__ void sign_and_scale_iq2(Expanded& group, const Packed
   group.set_factors(zero, odd_multiple(packed, first_factor) / 8, odd_multiple(packed, second_factor) / 8);
 }
 
-struct Iq2XxsType : StoredAs<BlockIq2Xxs, 8> {
+struct Iq2XxsType : StoredAs<BlockIq2Xxs, TensorType::iq2_xxs> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     const Block::Group& own = block.groups[group];
     return {{word_at(own.indices), sign_word_with_scale(word_at(&own.signs_and_scale))}, 0, 0, block.scale};
@@ -314,7 +294,7 @@ struct Iq2XxsType : StoredAs<BlockIq2Xxs, 8> {
 };
 
 // One byte: the two scales. Each index's ninth bit stands in for an eighth sign.
-struct Iq2XsType : StoredAs<BlockIq2Xs, 8> {
+struct Iq2XsType : StoredAs<BlockIq2Xs, TensorType::iq2_xs> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     const uint32_t early = word_at(&block.entries[4 * group]);
     const uint32_t late = word_at(&block.entries[4 * group + 2]);
@@ -335,7 +315,7 @@ struct Iq2XsType : StoredAs<BlockIq2Xs, 8> {
 };
 
 // Two bytes: the indices' top bits, and the two scales.
-struct Iq2SType : StoredAs<BlockIq2S, 8> {
+struct Iq2SType : StoredAs<BlockIq2S, TensorType::iq2_s> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     const uint32_t signs = sign_word([&](int part) { return block.signs[4 * group + part]; });
     const uint32_t rest = block.top_bits[group] | block.scale_nibbles[group] << 8;
@@ -366,7 +346,7 @@ __device__ __forceinline__ Expanded expand_iq1(const Packed& packed, ShiftBit sh
   return group;
 }
 
-struct Iq1SType : StoredAs<BlockIq1S, 8> {
+struct Iq1SType : StoredAs<BlockIq1S, TensorType::iq1_s> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     return {{word_at(block.indices + 4 * group)}, block.groups[group], 0, block.scale};
   }
@@ -378,7 +358,7 @@ struct Iq1SType : StoredAs<BlockIq1S, 8> {
 };
 
 // One byte: the two scales.
-struct Iq1MType : StoredAs<BlockIq1M, 8> {
+struct Iq1MType : StoredAs<BlockIq1M, TensorType::iq1_m> {
   __device__ __forceinline__ static Packed pack(const Block& block, int group) {
     Packed packed{{word_at(block.indices + 4 * group)}};
     for (int i = 0; i < 4; ++i) {
@@ -425,10 +405,8 @@ __device__ __forceinline__ auto with_low_bit_type(TensorType type, Use use) {
       return use(Iq2SType{});
     case TensorType::iq1_s:
       return use(Iq1SType{});
-    case TensorType::iq1_m:
-      return use(Iq1MType{});
     default:
-      return use(Mxfp4Type{});
+      return use(Iq1MType{});
   }
 }
 

@@ -85,8 +85,6 @@ constexpr Packing packing_of(TensorType type) {
       return {18, 0};
     case TensorType::iq4_xs:
       return {17, 2};
-    case TensorType::mxfp4:
-      return {17, 0};
     case TensorType::q3_k:
     case TensorType::iq3_s:
       return {14, 2};
