@@ -66,7 +66,7 @@ def test_every_public_config_gives_its_published_parameters_or_is_refused_by_nam
 @pytest.mark.parametrize(("method", "bits", "is_noted"), [("fp8", 8.5, False), ("awq", 16, True)])
 def test_bare_config_is_planned_as_quantised_where_its_method_is_read(sluice, tmp_path, method, bits, is_noted):
     sizes = {"hidden_size": 256, "moe_intermediate_size": 128, "num_hidden_layers": 2, "num_experts": 4}
-    config = transformers.Qwen3MoeConfig(**sizes, num_experts_per_tok=2).to_dict()
+    config = transformers.Qwen3MoeConfig(**sizes, num_experts_per_tok=2, head_dim=16).to_dict()
     (tmp_path / "config.json").write_text(json.dumps(config | {"quantization_config": {"quant_method": method}}))
     result = sluice("plan", tmp_path, "--json", "--device", "cpu")
     assert json.loads(result.stdout)["expert_bytes"] == 2 * 4 * 3 * 256 * 128 * bits / 8
