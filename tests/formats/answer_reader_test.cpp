@@ -160,6 +160,7 @@ TEST(AnswerReader, PythonsLiteralsBecomeJson) {
             call(R"({"a": [true, null, [-1.5, "x"]], "b": {"k:": {}}})"));
   EXPECT_EQ(with(R"(text='\'"\n\x41\U0001F642\d\users')"), call(R"({"text": "'\"\n\u0041\ud83d\ude42\\d\\users"})"));
   EXPECT_EQ(with("text='''a', \n'''"), call(R"({"text": "a', \n"})"));
+  EXPECT_EQ(with("count=123456789012345678901234"), call(R"({"count": 123456789012345678901234})"));
   EXPECT_EQ(with("text='it's', note=''"), call(R"({"text": "it's", "note": ""})"));
   EXPECT_EQ(with("text=12, count=12, note=None"), call(R"({"text": "12", "count": 12, "note": null})"));
   EXPECT_EQ(read("lfm2", "<|tool_call_start|>[write(a=[1<|tool_call_end|>So write(it)."),

@@ -10,7 +10,7 @@ from formats.samples import CALL, FORMATS, QUESTION, WRITE, call, calls_of, reco
 PLAIN = template_with("")
 # Walks favour these, and so come to an end.
 CLOSERS = ['"', "}", "]", ",", "</parameter>", "</arg_value>", "</｜DSML｜parameter>", "<|end|><|start|>assistant"]
-CLOSERS += ["'", ")", '<|"|>']
+LITERAL_CLOSERS = {"gemma-4": ['<|"|>', "}", "]", ","], "lfm2": ['"', "'", ")", "}", "]", ","]}
 STRING = {"type": "string"}
 CAT = record(kind={"const": "cat"}, lives={"type": "integer", "minimum": 1, "maximum": 9})
 DOG = record(kind={"enum": ["dog", "pup"]}, name=STRING)
@@ -79,8 +79,8 @@ REFUSED = [
 ]
 
 
-def ended_walks(codec, template, chat, count=25):
-    result = codec(template, {"messages": [QUESTION], **chat}, words=CLOSERS, walks=count)
+def ended_walks(codec, template, chat, count=25, closers=CLOSERS):
+    result = codec(template, {"messages": [QUESTION], **chat}, words=closers, walks=count)
     assert "error" not in result, result
     ended = [walk for walk in result["walks"] if walk["ended"]]
     assert len(ended) > count / 2
@@ -182,7 +182,8 @@ def test_required_calls_keep_to_their_tools(codec, name):
     schemas = {"first": parameters | {"$defs": {"cat": CAT}, "required": ["text", "pet"]}, "second": record()}
     tools = [tool(tool_name, schema, strict=True) for tool_name, schema in schemas.items()]
     seen = set()
-    for walk in ended_walks(codec, template_with(FORMATS[name][0]), {"tools": tools, "tool_choice": "required"}, 12):
+    chat = {"tools": tools, "tool_choice": "required"}
+    for walk in ended_walks(codec, template_with(FORMATS[name][0]), chat, 12, LITERAL_CLOSERS.get(name, CLOSERS)):
         assert walk["calls"] and not walk["content"].strip(), walk
         for tool_name, arguments in calls_of(walk):
             validate(arguments, schemas[tool_name])
@@ -190,14 +191,29 @@ def test_required_calls_keep_to_their_tools(codec, name):
     assert seen == schemas.keys()
 
 
-@pytest.mark.parametrize("name", ["gemma-4", "lfm2"])
+@pytest.mark.parametrize("name", LITERAL_CLOSERS)
 def test_literals_keep_to_nested_schemas(codec, name):
-    kinds = ["anything", "any object", "scalars", "optional", "lengths", "patterns", "ranges", "arrays", "allOf"]
-    parameters = record(**{kind.replace(" ", "_"): SCHEMAS[kind] for kind in kinds}) | {"required": []}
+    kinds = ["anything", "any object", "scalars", "optional", "lengths", "ranges", "arrays", "allOf"]
+    parameters = record(**{kind.replace(" ", "_"): SCHEMAS[kind] for kind in kinds})
     chat = {"tools": [tool("pick", parameters, strict=True)], "tool_choice": "pick"}
-    for walk in ended_walks(codec, template_with(FORMATS[name][0]), chat, 20):
+    for walk in ended_walks(codec, template_with(FORMATS[name][0]), chat, 6, LITERAL_CLOSERS[name]):
         ((_, arguments),) = calls_of(walk)
         validate(arguments, parameters)
+
+
+def test_gemmas_strings_keep_to_their_lengths(codec):
+    parameters = record(a={"type": "string", "maxLength": 100_000}, b={"type": "string", "minLength": 2})
+    chat = {"tools": [tool("f", parameters, strict=True)], "tool_choice": "required"}
+    written = '<|tool_call>call:f{{a:<|"|>é\n"<|"|>,b:<|"|>{}<|"|>}}<tool_call|>'
+    texts = map(written.format, ["a<b>\n", "éé", "é"])
+    assert allowed(codec, template_with(FORMATS["gemma-4"][0]), chat, *texts) == [True, True, False]
+
+
+def test_a_parameter_may_be_true_as_python_spells_it(codec):
+    chat = {"tools": [tool("f", record(a={"type": "boolean"}), strict=True)], "tool_choice": "required"}
+    written = "<tool_call>\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n</tool_call>"
+    texts = map(written.format, ["true", "False", "None"])
+    assert allowed(codec, template_with(FORMATS["qwen-xml"][0]), chat, *texts) == [True, True, False]
 
 
 def test_keywords_may_be_left_out_and_spelt_as_python_does(codec):

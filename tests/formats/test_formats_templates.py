@@ -1,8 +1,10 @@
 """Prompts and answers with real chat templates, against what transformers renders."""
 
+import ast
 import json
 import os
 import re
+from importlib import resources
 
 import pytest
 
@@ -280,8 +282,9 @@ def test_gemma_goes_on_after_the_result_of_a_call_that_came_with_text(codec, tem
 
 
 def test_llama_4_calls_are_read_back(codec, reference):
-    from transformers.models.llama4.processing_llama4 import chat_template
-
+    # Importing the module would import torch.
+    source = (resources.files("transformers") / "models" / "llama4" / "processing_llama4.py").read_text()
+    chat_template = ast.literal_eval(re.search(r"^chat_template = (.*)$", source, re.MULTILINE)[1])
     message = says("assistant", "So.", tool_calls=[call("a", *CALL), call("b", *CALL)])
     text = answer_in(reference, chat_template, message, [WRITE])
     chat = {"messages": [QUESTION], "tools": [WRITE]}

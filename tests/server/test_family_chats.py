@@ -44,7 +44,8 @@ def by_responses(server, question, result):
         *thoughts, made = stream.get_final_response().output
     given = {"type": "function_call", "call_id": made.call_id, "name": made.name, "arguments": made.arguments}
     output = {"type": "function_call_output", "call_id": made.call_id, "output": result}
-    last = responses.create(input=[question, given, output], **options)
+    earlier = [thought.model_dump(exclude_none=True) for thought in thoughts]
+    last = responses.create(input=[question, *earlier, given, output], **options)
     reasoning = "".join(part.text for thought in thoughts for part in thought.content)
     return reasoning, (made.name, json.loads(made.arguments)), last.output_text
 
@@ -75,3 +76,6 @@ def test_reasoning_a_call_and_its_result_pass_through_every_protocol(own_scripte
     for protocol in (by_chat_completions, by_responses, by_messages):
         reasoning, made, text = protocol(server, question, script(answer + "Done."))
         assert (reasoning, made, text) == ("Hm." if thought else "", CALL, "Done."), protocol.__name__
+        history = server.last_prompt().split("]]")[-2]  # between the two scripts
+        assert " 12" in history, protocol.__name__
+        assert ("Hm." in history) == (thought != "" and call_format != "deepseek-v3.1"), protocol.__name__

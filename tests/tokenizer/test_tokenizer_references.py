@@ -112,6 +112,8 @@ LLAMA_CPP_DIFFERS = {
     **dict.fromkeys(["tekken", "gpt-4o", "llama4", "minimax-m2"], "हिन्दी|[ÜПΕ𝒳]"),  # it misses marks and most capitals
     **dict.fromkeys(["deepseek-coder", "deepseek-llm"], "\u3000"),  # it misses wide spaces in a range of code points
     **dict.fromkeys(["deepseek-v3", "joyai-llm"], "~"),  # it does not count the tilde as a symbol
+    "glm4": WHOLE_WORD,  # it merges a word that is a token
+    "kimi-k2": f"{WHOLE_WORD}|हिन्दी|[A-ZÜПΕ𝒳]",  # so too, and it misses marks, and makes no cut before a capital
 }
 
 
@@ -132,12 +134,13 @@ def test_trained_vocabulary_tells_the_families_apart():
 
 
 @pytest.mark.parametrize(("name", "same"), [("pixtral", "tekken"), ("glm5", "glm4")])
-def test_name_that_only_a_later_llama_cpp_reads_rightly(probe, tmp_path, name, same):
+def test_name_that_our_llama_cpp_lacks_or_misreads_cuts_as_its_model_does(probe, tmp_path, name, same):
     model = vocabularies.write_gguf(tmp_path / "vocab.gguf", vocabularies.byte_level_settings(same) | {"pre": name})
     assert probe(model, [GGUF_TEXT])["read"] == [vocabularies.byte_level(same).encode(GGUF_TEXT).ids]
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+# The tests' pattern for DeepSeek LLM has only a part of its letters.
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "deepseek-llm"])
 def test_split_is_named_from_the_patterns_of_a_tokenizer_json(probe, tmp_path, name):
     # With no post-processor, these add no start token.
     expected = {"olmo": "gpt-2", "smollm": "refact", "llama-bpe": "glm4"}.get(name, name)

@@ -89,7 +89,9 @@ std::string typed_json(std::string_view text, JsonTypes types) {
   const std::optional<Json> value = parse_value(trimmed(text));
   const bool may_be_string = (types & json_type::string) != 0;
   const bool fits = value && (!may_be_string || (!value->is_string() && (type_of(*value) & types) != 0));
-  return format_json(fits ? *value : Json(text));
+  // A number keeps its digits, of which a double may hold too few.
+  const bool is_whole_number = fits && trimmed(text).find_first_not_of("-0123456789") == std::string_view::npos;
+  return is_whole_number ? std::string(trimmed(text)) : format_json(fits ? *value : Json(text));
 }
 
 std::string python_spelling(const Json& value) {

@@ -1,6 +1,7 @@
 #include "text/grammar/arguments_form.h"
 
 #include <algorithm>
+#include <span>
 
 #include <nlohmann/json.hpp>
 
@@ -94,6 +95,10 @@ class ParametersForm {
       return any_string();
     } else {
       options = {written(false, form::json(standing_alone(schema, root_)))};
+      // The templates of Qwen 3.5 and Nemotron 3 print these as Python does, and their models have learnt to.
+      if (schema.value("type", "") == "boolean" && markers_.json_key_close.empty()) {
+        options.push_back(written(false, either({text("True"), text("False")})));
+      }
       if (schema.empty()) {
         options.push_back(any_string());
       }
@@ -114,23 +119,45 @@ class KeywordsForm {
   Json of(const Json& schema) { return sequence({text("("), within_brackets(schema), text(")")}); }
 
  private:
+  struct Keyword {
+    Json form;
+    bool is_required = false;
+  };
+
   Json within_brackets(const Json& schema) {
-    const Json comma = text(", ");
     if (const Json others = free_properties(schema); !others.is_null()) {
       const Json one = keyword(form::pattern(free_name), others);
-      return form::optional(sequence({one, form::repeated(sequence({comma, one}))}));
+      return form::optional(sequence({one, form::repeated(sequence({text(", "), one}))}));
     }
-    Json some;  // one or more of the keywords so far, with all those that are required
-    bool may_be_none = true;
+    std::vector<Keyword> keywords;
     for (const auto& [name, property] : schema["properties"].get_ref<const Json::object_t&>()) {
-      const Json one = keyword(text(name), property);
-      const Json next = sequence({comma, one});
-      const bool is_needed = is_required(name, schema);
-      const Json longer = some.is_null() ? one : sequence({some, is_needed ? next : form::optional(next)});
-      some = may_be_none && !some.is_null() ? either({one, longer}) : longer;
-      may_be_none = may_be_none && !is_needed;
+      keywords.push_back({keyword(text(name), property), is_required(name, schema)});
     }
-    return some.is_null() ? text("") : may_be_none ? form::optional(some) : some;
+    if (keywords.empty()) {
+      return text("");
+    }
+    return has_required(keywords) ? some_of(keywords) : form::optional(some_of(keywords));
+  }
+
+  static bool has_required(std::span<const Keyword> keywords) {
+    return std::ranges::any_of(keywords, &Keyword::is_required);
+  }
+
+  // One or more, in order, with all that are required. Only the first has no comma, and it is sought by halves, since
+  // one option for each would make the form's size quadratic, and a chain would make it too deep.
+  static Json some_of(std::span<const Keyword> keywords) {
+    if (keywords.size() == 1) {
+      return keywords[0].form;
+    }
+    const std::span<const Keyword> early = keywords.first(keywords.size() / 2);
+    const std::span<const Keyword> late = keywords.subspan(early.size());
+    std::vector<Json> parts = {some_of(early)};
+    for (const Keyword& each : late) {
+      const Json next = sequence({text(", "), each.form});
+      parts.push_back(each.is_required ? next : form::optional(next));
+    }
+    const Json from_early = sequence(std::move(parts));
+    return has_required(early) ? from_early : either({from_early, some_of(late)});
   }
 
   Json keyword(const Json& name, const Json& schema) {
@@ -168,29 +195,49 @@ class KeywordsForm {
 };
 
 // Gemma 4 was trained on properties in alphabetical order. Held to another, it would skip those that it passed.
-void sort_properties(Json& schema) {
+void sort_properties(Json& properties) {
+  std::vector<std::string> names;
+  for (const auto& property : properties.get_ref<const Json::object_t&>()) {
+    names.push_back(property.first);
+  }
+  std::ranges::stable_sort(names, {}, lower_case);
+  Json sorted = Json::object();
+  for (const std::string& name : names) {
+    sorted[name] = std::move(properties[name]);
+  }
+  properties = std::move(sorted);
+}
+
+// In Gemma's notation xgrammar ignores a string's length, but not its pattern. That must keep the closing quote out.
+void spell_out_length(Json& schema) {
+  const int least = schema.value("minLength", 0);
+  if (schema.contains("maxLength")) {
+    schema["pattern"] = fmt::format("[^<]{{{},{}}}", least, schema["maxLength"].dump());
+  } else if (least > 0) {
+    schema["pattern"] = fmt::format("([^<]|<+[^|<]){{{},}}", least);
+  }
+  schema.erase("minLength");
+  schema.erase("maxLength");
+}
+
+void fit_to_gemma(Json& schema) {
+  if (!schema.is_object()) {
+    return;
+  }
   for (const char* keyword : {"properties", "$defs", "anyOf", "prefixItems"}) {
     if (schema.contains(keyword)) {
-      std::for_each(schema[keyword].begin(), schema[keyword].end(), sort_properties);
+      std::for_each(schema[keyword].begin(), schema[keyword].end(), fit_to_gemma);
     }
   }
   for (const char* keyword : {"items", "additionalProperties"}) {
     if (schema.contains(keyword)) {
-      sort_properties(schema[keyword]);
+      fit_to_gemma(schema[keyword]);
     }
   }
   if (schema.contains("properties")) {
-    std::vector<std::string> names;
-    for (const auto& property : schema["properties"].get_ref<const Json::object_t&>()) {
-      names.push_back(property.first);
-    }
-    std::ranges::stable_sort(names, {}, lower_case);
-    Json sorted = Json::object();
-    for (const std::string& name : names) {
-      sorted[name] = std::move(schema["properties"][name]);
-    }
-    schema["properties"] = std::move(sorted);
+    sort_properties(schema["properties"]);
   }
+  spell_out_length(schema);
 }
 
 }  // namespace
@@ -214,7 +261,7 @@ Json arguments_form(const CallFormat& format, Json parameters, const std::string
     }
   }
   if (format.notation == CallFormat::Notation::gemma) {
-    sort_properties(schema);
+    fit_to_gemma(schema);
     return form::gemma_object(std::move(schema));
   }
   return is_by_name ? either(std::move(forms)) : form::json(schema);
