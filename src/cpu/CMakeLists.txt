@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(sluice_cpu STATIC ${sources} isa/scalar.cpp isa/scalar_encoder.cpp)
+add_library(sluice_cpu STATIC ${sources} isa/scalar.cpp isa/scalar_encoder.cpp isa/scalar_recurrent.cpp)
 target_link_libraries(sluice_cpu PUBLIC sluice_backend)
 target_compile_options(sluice_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
 

@@ -11,6 +11,7 @@
 #include "cpu/feed_forward.h"
 #include "cpu/latent_operations.h"
 #include "cpu/products.h"
+#include "cpu/recurrent.h"
 #include "cpu/routing.h"
 #include "format/dequantise.h"
 
@@ -30,9 +31,10 @@ class HostBuffer final : public Buffer {
 // Small matrices share slabs, so that they too lie in huge pages.
 constexpr uint64_t slab_bytes = 512 * mib;
 
-class CpuBackend final : public Backend {
+class CpuBackend final : public Backend, private RecurrentOperations {
  public:
-  CpuBackend(const Kernels& kernels, int threads) : work_(kernels, threads) {}
+  CpuBackend(const Kernels& kernels, int threads)
+      : work_(kernels, threads), recurrent_kernels_(recurrent_kernels_named(kernels.name)) {}
 
   std::string description() const override {
     const int threads = work_.pool.threads();
@@ -131,6 +133,10 @@ class CpuBackend final : public Backend {
   void mix_experts(const MixExperts& op) override { cpu::mix_experts(cleared(), op); }
   LatentOperations& latent() override { return latent_; }
 
+  RecurrentOperations& recurrent() override { return *this; }
+  void convolve(const Convolve& op) override { cpu::convolve(work_, recurrent_kernels_, step_, op); }
+  void scan(const Scan& op) override { cpu::scan(work_, recurrent_kernels_, step_, op); }
+
   void enter(Phase phase) override { clock_.enter(phase); }
   PhaseTimes take_times() override { return clock_.take(); }
 
@@ -148,6 +154,7 @@ class CpuBackend final : public Backend {
   }
 
   Workspace work_;
+  const RecurrentKernels& recurrent_kernels_;
   RotaryTable angles_;
   Step step_;
   HostLatentOperations latent_{work_, step_};

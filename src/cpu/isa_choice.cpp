@@ -8,6 +8,7 @@
 #include "cpu/cpu_backend.h"
 #include "cpu/encoder_kernels.h"
 #include "cpu/kernels.h"
+#include "cpu/recurrent_kernels.h"
 
 namespace sluice::cpu {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 struct Tables {
   const Kernels* decoder;
   const EncoderKernels* encoder;
+  const RecurrentKernels* recurrent;
 };
 
 std::vector<Tables> usable_tables() {
@@ -23,17 +25,17 @@ std::vector<Tables> usable_tables() {
   // These also check that the operating system saves the registers. Every processor with AVX2 and FMA has F16C.
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512vnni")) {
-    usable.push_back({&avx512_kernels(), &avx512_encoder_kernels()});
+    usable.push_back({&avx512_kernels(), &avx512_encoder_kernels(), &avx512_recurrent_kernels()});
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    usable.push_back({&avx2_kernels(), &avx2_encoder_kernels()});
+    usable.push_back({&avx2_kernels(), &avx2_encoder_kernels(), &avx2_recurrent_kernels()});
   }
 #elif defined(__aarch64__)
   if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) {
-    usable.push_back({&neon_kernels(), &neon_encoder_kernels()});
+    usable.push_back({&neon_kernels(), &neon_encoder_kernels(), &neon_recurrent_kernels()});
   }
 #endif
-  usable.push_back({&scalar_kernels(), &scalar_encoder_kernels()});
+  usable.push_back({&scalar_kernels(), &scalar_encoder_kernels(), &scalar_recurrent_kernels()});
   return usable;
 }
 
@@ -65,5 +67,7 @@ float log_sum_exp(std::span<const float> values) {
 const Kernels& kernels_named(std::string_view isa) { return *tables_named(isa).decoder; }
 
 const EncoderKernels& encoder_kernels_named(std::string_view isa) { return *tables_named(isa).encoder; }
+
+const RecurrentKernels& recurrent_kernels_named(std::string_view isa) { return *tables_named(isa).recurrent; }
 
 }  // namespace sluice::cpu

@@ -10,6 +10,7 @@
 #include "cuda/gpu_memory.h"
 #include "cuda/link.h"
 #include "cuda/operations.h"
+#include "cuda/recurrent.h"
 #include "cuda/step_graphs.h"
 #include "cuda/survey.h"
 #include "cuda/weight_loader.h"
@@ -19,7 +20,7 @@ namespace {
 
 void select_device(int index) { check(cudaSetDevice(index), "open the GPU"); }
 
-class GpuBackend final : public Accelerator {
+class GpuBackend final : public Accelerator, private RecurrentOperations {
  public:
   GpuBackend(Gpu gpu, std::optional<uint64_t> budget_bytes, Timing timing)
       : gpu_(std::move(gpu)),
@@ -173,6 +174,10 @@ class GpuBackend final : public Accelerator {
       cuda::mix_experts(ready(), scratch_, op);
     }
   }
+
+  RecurrentOperations& recurrent() override { return *this; }
+  void convolve(const Convolve& op) override { cuda::convolve(ready(), step_, op); }
+  void scan(const Scan& op) override { cuda::scan(ready(), step_, op); }
 
   void finish() override {
     end_loose_work();

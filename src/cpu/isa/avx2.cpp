@@ -3,6 +3,7 @@
 
 #include "cpu/isa/x86.h"
 #include "cpu/kernels/encoder.h"
+#include "cpu/kernels/recurrent.h"
 #include "cpu/kernels/table.h"
 
 namespace sluice::cpu {
@@ -91,6 +92,11 @@ const Kernels& avx2_kernels() {
 
 const EncoderKernels& avx2_encoder_kernels() {
   static constexpr EncoderKernels kernels = encoder_kernel_table<Avx2>();
+  return kernels;
+}
+
+const RecurrentKernels& avx2_recurrent_kernels() {
+  static constexpr RecurrentKernels kernels = recurrent_kernel_table<Avx2>();
   return kernels;
 }
 

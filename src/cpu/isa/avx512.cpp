@@ -1,6 +1,7 @@
 // AVX-512 with VNNI, which multiplies four unsigned bytes by four signed ones straight into 32 bits.
 #include "cpu/isa/x86.h"
 #include "cpu/kernels/encoder.h"
+#include "cpu/kernels/recurrent.h"
 #include "cpu/kernels/table.h"
 
 namespace sluice::cpu {
@@ -84,6 +85,11 @@ const Kernels& avx512_kernels() {
 
 const EncoderKernels& avx512_encoder_kernels() {
   static constexpr EncoderKernels kernels = encoder_kernel_table<Avx512>();
+  return kernels;
+}
+
+const RecurrentKernels& avx512_recurrent_kernels() {
+  static constexpr RecurrentKernels kernels = recurrent_kernel_table<Avx512>();
   return kernels;
 }
 

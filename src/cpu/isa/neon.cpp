@@ -2,6 +2,7 @@
 #include <arm_neon.h>
 
 #include "cpu/kernels/encoder.h"
+#include "cpu/kernels/recurrent.h"
 #include "cpu/kernels/table.h"
 
 namespace sluice::cpu {
@@ -183,6 +184,11 @@ const Kernels& neon_kernels() {
 
 const EncoderKernels& neon_encoder_kernels() {
   static constexpr EncoderKernels kernels = encoder_kernel_table<Neon>();
+  return kernels;
+}
+
+const RecurrentKernels& neon_recurrent_kernels() {
+  static constexpr RecurrentKernels kernels = recurrent_kernel_table<Neon>();
   return kernels;
 }
 
