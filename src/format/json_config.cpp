@@ -27,6 +27,9 @@ bool fits_integer(const Json& value) {
          !(value.is_number_unsigned() && value.get<uint64_t>() > uint64_t{std::numeric_limits<int64_t>::max()});
 }
 
+// As transformers writes it.
+bool is_tagged_infinity(const Json& value) { return value == Json{{"__float__", "Infinity"}}; }
+
 // Empty for null, and for a list of lists or objects.
 std::optional<Metadata::Value> value_of(const Json& value) {
   const auto is_list_of = [&](auto test) { return value.is_array() && std::all_of(value.begin(), value.end(), test); };
@@ -42,8 +45,12 @@ std::optional<Metadata::Value> value_of(const Json& value) {
   if (is_list_of(fits_integer)) {
     return value.get<std::vector<int64_t>>();
   }
-  if (is_list_of([](const Json& entry) { return entry.is_number(); })) {
-    return value.get<std::vector<double>>();
+  if (is_list_of([](const Json& entry) { return entry.is_number() || is_tagged_infinity(entry); })) {
+    std::vector<double> numbers;
+    for (const Json& entry : value) {
+      numbers.push_back(entry.is_number() ? entry.get<double>() : std::numeric_limits<double>::max());
+    }
+    return numbers;
   }
   if (is_list_of([](const Json& entry) { return entry.is_string(); })) {
     return value.get<std::vector<std::string>>();
