@@ -4,8 +4,6 @@
 namespace sluice::testing {
 namespace {
 
-using enum ScanRule;
-
 // Every back end works in float32 here.
 constexpr double recurrent_tolerance = 2e-5;
 
@@ -31,11 +29,11 @@ TEST_P(EveryBackend, ConvolvesAcrossStepsHoweverTheyAreCut) {
 }
 
 TEST_P(EveryBackend, ScansAcrossStepsHoweverTheyAreCut) {
-  for (const ScanTrial& trial : {ScanTrial{gated_delta, {2, 1, 128, 128}},
-                                 {gated_delta, {6, 2, 16, 48, HeadOrder::tiled}},
-                                 {gated_delta, {6, 3, 48, 16}},
-                                 {mamba2, {4, 2, 128, 64}},
-                                 {mamba2, {15, 1, 32, 80}}}) {
+  for (const ScanTrial& trial : {ScanTrial{ScanRule::gated_delta, {2, 1, 128, 128}},
+                                 {ScanRule::gated_delta, {6, 2, 16, 48, HeadOrder::tiled}},
+                                 {ScanRule::gated_delta, {6, 3, 48, 16}},
+                                 {ScanRule::mamba2, {4, 2, 128, 64}},
+                                 {ScanRule::mamba2, {15, 1, 32, 80}}}) {
     const Outcome outcome = try_scan(rig(), trial, mixed_steps());
     EXPECT_LT(outcome.error, recurrent_tolerance) << trial.shape.value_size;
     EXPECT_EQ(outcome.values, try_scan(rig(), trial, one_step()).values) << trial.shape.value_size;
@@ -46,8 +44,8 @@ TEST_P(EveryInstructionSet, ThreadCountChangesNoBitOfARecurrence) {
   const auto results = [](int threads) {
     Rig rig = new_rig(threads);
     return std::vector{try_convolution(rig, {.channels = 528}, one_step()).values,
-                       try_scan(rig, {gated_delta, {4, 2, 16, 16}}, one_step()).values,
-                       try_scan(rig, {mamba2, {4, 2, 16, 16}}, one_step()).values};
+                       try_scan(rig, {ScanRule::gated_delta, {4, 2, 16, 16}}, one_step()).values,
+                       try_scan(rig, {ScanRule::mamba2, {4, 2, 16, 16}}, one_step()).values};
   };
   EXPECT_EQ(results(1), results(3));
 }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/sizes.h"
+
 namespace sluice::testing {
 namespace {
 
