@@ -45,7 +45,6 @@ class Settings {
 
   // llama.cpp checks types: a count is an int64_t, a real number a double. The last value for a key stands.
   void publish(std::string_view gguf_name, Metadata::Value value) const;
-  void publish(std::string_view gguf_name, int value) const { publish(gguf_name, Metadata::Value(int64_t{value})); }
 
   // Fails, saying that the model has `feature` and Sluice does not.
   [[noreturn]] void refuse(std::string_view feature) const;
