@@ -179,7 +179,8 @@ TensorType assumed_type(const Metadata& config, std::string_view gguf_name, int 
   const TensorType plain = config.text("dtype") == "float32" ? TensorType::f32 : TensorType::bf16;
   const auto kind = std::ranges::find_if(kinds, [&](const Kind& each) { return mentions(gguf_name, each.gguf_mark); });
   if (kind == kinds.end() || !gguf_name.ends_with(".weight") || mentions(gguf_name, "gate_inp") ||
-      mentions(gguf_name, "norm") || mentions(gguf_name, "conv") || !unsupported_in(config).empty()) {
+      mentions(gguf_name, "norm") || mentions(gguf_name, "conv") || mentions(gguf_name, "compressor") ||
+      !unsupported_in(config).empty()) {
     return plain;
   }
   const TensorType type = declared_type(config, *kind).value_or(plain);

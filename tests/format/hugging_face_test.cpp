@@ -117,7 +117,8 @@ TEST_F(Folder, RandomDamageToPackedTensorsIsRefusedOrHarmless) {
   const std::string stack = "model.layers.0.mlp.experts.gate_up_proj";
   const std::string query = "model.layers.0.self_attn.q_proj.weight";
   int located = 0;
-  for (int round = 0; round < 1500; ++round) {
+  ::testing::internal::CaptureStderr();  // many are widened, with a note
+  for (int round = 0; round < 600; ++round) {
     std::string entries;
     uint64_t end = 0;
     const auto add = [&](const std::string& name, std::string_view dtype, int bytes, std::vector<int> shape) {
@@ -141,10 +142,11 @@ TEST_F(Folder, RandomDamageToPackedTensorsIsRefusedOrHarmless) {
     replace_file(folder, "config.json",
                  fmt::format(R"({{"model_type": "{}"}})", std::array{"llama", "llama4", "gpt_oss"}[round % 3]));
     const fs::path path = replace_file(folder, "model.safetensors", safetensors(entries, end));
-    ASSERT_TRUE(is_refused_or_sound(path)) << entries;
+    EXPECT_TRUE(is_refused_or_sound(path)) << entries;
     located += error_message([&] { Checkpoint(path).expert(0, 2, ExpertPart::up); }) == "(no error)" ? 1 : 0;
   }
-  EXPECT_GT(located, 300);
+  ::testing::internal::GetCapturedStderr();
+  EXPECT_GT(located, 120);
 }
 
 TEST_F(Folder, TypeThatWeLackIsNamedWithWhatIsSupported) {

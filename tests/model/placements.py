@@ -2,11 +2,15 @@
 
 import json
 import re
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytest
+
+from model.reference import assert_close
 
 MIB = 2**20
 # All on the GPU; experts across GPU and RAM; across GPU, RAM and disk; some layers on the CPU.
@@ -133,3 +137,28 @@ def assert_placed(sluice: Callable[..., Any], model: Path, flags: tuple[Any, ...
     if placement in ("ram", "disk"):
         uses = decode["gpu_hits"] + decode["experts_crossed"] + decode["experts_on_cpu"]
         assert uses == decode["expert_hits"] + decode["expert_misses"], decode
+
+
+BATCHES = 0  # as a chunk: three sequences, in steps that mix their prompts and single tokens
+# Whole on the GPU; experts from disk on the CPU, and from RAM on the GPU; some layers on the CPU.
+FORCED_PLACEMENTS = [
+    {"chunk": BATCHES},
+    {"chunk": 1, "cpu_layers": 0, "misses": "cpu"},
+    {"chunk": 256, "cpu_layers": 0, "misses": "gpu", "ram_share": 1},
+    {"chunk": 37, "cpu_layers": 1},
+]
+
+
+def assert_close_in_every_placement(
+    build_dir: Path, gpu: str, model: Path, tokens: list[int], expected: np.ndarray, tolerance: float
+) -> None:
+    """For a model too small for any budget to divide. `gpu` is "cuda" or "stand-in"."""
+    usual = {"gpu_bytes": 2**31 if gpu == "cuda" else 2**27, "cuda": gpu == "cuda", "ram_share": 0, "misses": "auto"}
+    trials = [usual | {"event": "none", "loads_all": False, "starved": False} | each for each in FORCED_PLACEMENTS]
+    request = json.dumps({"tokens": tokens, "trials": trials})
+    answer = subprocess.check_output([build_dir / "tests/tiers_probe", model], input=request, text=True, timeout=300)
+    for placement, result in zip(FORCED_PLACEMENTS, json.loads(answer), strict=True):
+        actual = np.array(result["logprobs"], float)
+        given = np.array([value is not None for value in result["logprobs"]])
+        assert given.sum() >= (min(8, len(tokens) // 8) if placement["chunk"] == BATCHES else len(given))
+        assert_close(actual[given], expected[given], tolerance, f"{model.name}, {placement}")

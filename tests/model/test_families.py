@@ -1,15 +1,14 @@
 """Every family agrees with transformers, from both containers and on every back end."""
 
 import json
-import subprocess
 
-import numpy as np
 import pytest
 import torch
 
 from bench.gguf_export import tokenizer_metadata
 from bench.gguf_file import write_gguf
 from model import reference
+from model.placements import assert_close_in_every_placement
 from model.tiny_models import RECIPES, exported_tensor, tokenizer
 
 
@@ -22,33 +21,13 @@ def test_family_agrees_with_transformers(scorer, tiny, name):
     assert scorer.backend != "scalar" or max(errors) < reference.MEAN_TOLERANCE
 
 
-BATCHES = 0  # as a chunk: three sequences, in steps that mix their prompts and single tokens
-PLACEMENTS = [
-    {"chunk": BATCHES},
-    {"chunk": 1, "cpu_layers": 0, "misses": "cpu"},
-    {"chunk": 256, "cpu_layers": 0, "misses": "gpu", "ram_share": 1},
-    {"chunk": 37, "cpu_layers": 1},
-]
-
-
 @pytest.mark.parametrize("gpu", ["stand-in", "cuda"])
 @pytest.mark.parametrize("name", RECIPES)
 def test_family_agrees_with_transformers_in_every_placement(build_dir, scorer_for, tiny, name, gpu):
-    """Whole on the GPU; experts from disk on the CPU, and from RAM on the GPU; some layers on the CPU."""
     if gpu == "cuda":
         scorer_for("cuda")
     case = tiny(name)
-    usual = {"gpu_bytes": 2**31 if gpu == "cuda" else 2**27, "cuda": gpu == "cuda", "ram_share": 0, "misses": "auto"}
-    trials = [usual | {"event": "none", "loads_all": False, "starved": False} | each for each in PLACEMENTS]
-    request = json.dumps({"tokens": case.tokens, "trials": trials})
-    answer = subprocess.check_output(
-        [build_dir / "tests/tiers_probe", case.gguf], input=request, text=True, timeout=300
-    )
-    for placement, result in zip(PLACEMENTS, json.loads(answer), strict=True):
-        actual = np.array(result["logprobs"], float)
-        given = np.array([value is not None for value in result["logprobs"]])
-        assert given.sum() >= (8 if placement["chunk"] == BATCHES else len(given))
-        reference.assert_close(actual[given], case.expected[given], reference.TOLERANCE, f"{name}, {placement}")
+    assert_close_in_every_placement(build_dir, gpu, case.gguf, case.tokens, case.expected, reference.TOLERANCE)
 
 
 def test_gguf_with_query_key_and_value_in_one_tensor_agrees_with_transformers(scorer_for, tiny, tmp_path):

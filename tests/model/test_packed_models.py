@@ -1,6 +1,7 @@
 """Models in quantised safetensors score as transformers scores the floats that the formats' makers read from them."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,12 +11,14 @@ from safetensors.torch import load_file, save_file
 
 from format.packed_folders import FORMS, named, write_folder
 from model import reference
-from model.tiny_models import QWEN3_MOE, build, save_folder
+from model.placements import assert_close_in_every_placement
+from model.tiny_models import QWEN3_MOE, RECIPES, build, save_folder
 
 MIB = 2**20
 TOKENS = list(range(40, 52))
 # Every expert is chosen, so that no rounding can change the routing. Together they outgrow the smallest cache.
-RECIPE = QWEN3_MOE.varied(hidden_size=256, moe_intermediate_size=256, num_experts=16, num_experts_per_tok=16)
+RECIPE = QWEN3_MOE.varied(hidden_size=256, moe_intermediate_size=192, num_experts=16, num_experts_per_tok=16)
+ONE_OF_EACH_FAMILY = list({recipe.model_type: name for name, recipe in RECIPES.items() if recipe.export}.values())
 # A matrix takes the form of the first word that is in its name.
 MIXES = {
     "fp8": {"proj": "block_fp8"},
@@ -24,33 +27,59 @@ MIXES = {
 }
 
 
-def quantise_folder(folder, mix):
-    """Rewrites its weights, and returns the model that transformers makes of their floats."""
-    weights = folder / "model.safetensors"
-    floats, packed = load_file(weights), {}
+def quantise(model, root, form_of):
+    """Saves a quantised folder, and one with its floats. `form_of` gives a matrix's form, or None for no change."""
+    plain = save_folder(model, root / "plain")
+    floats, packed = load_file(plain / "model.safetensors"), {}
     for name, weight in floats.items():
-        form = next((form for word, form in mix.items() if word in name and weight.ndim == 2), None)
+        form = form_of(name, weight) if weight.ndim == 2 and name.endswith(".weight") else None
         tensors, floats[name] = FORMS[form].pack(weight) if form else ({"": weight}, weight)
         packed |= named(name, tensors)
-    save_file(floats, folder / "floats")
-    (folder / "floats").replace(weights)
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
-    weights.unlink()
-    write_folder(folder, json.loads((folder / "config.json").read_text()), packed)
-    return model
+    for name in ("packed", "floats"):
+        shutil.copytree(plain, root / name, ignore=shutil.ignore_patterns("*.safetensors"))
+    save_file(floats, root / "floats/model.safetensors")
+    return write_folder(root / "packed", json.loads((plain / "config.json").read_text()), packed), root / "floats"
 
 
 @pytest.fixture(scope="module", params=MIXES)
 def case(request, tmp_path_factory):
-    folder = save_folder(build(RECIPE), tmp_path_factory.mktemp(request.param))
-    model = quantise_folder(folder, MIXES[request.param])
-    return SimpleNamespace(folder=folder, expected=reference.logprobs(model, TOKENS))
+    def form_of(name, _):
+        return next((form for word, form in MIXES[request.param].items() if word in name), None)
+
+    packed, floats = quantise(build(RECIPE), tmp_path_factory.mktemp(request.param), form_of)
+    model = transformers.AutoModelForCausalLM.from_pretrained(floats)
+    return SimpleNamespace(folder=packed, expected=reference.logprobs(model, TOKENS))
 
 
-@pytest.mark.parametrize(("backend", "tolerance"), [("scalar", 0.02), ("avx2", 0.1), ("cuda", 0.1)])
-def test_quantised_folder_scores_as_its_floats_do(scorer_for, case, backend, tolerance):
-    mean_errors = scorer_for(backend).check([case.folder], TOKENS, case.expected, tolerance)
+@pytest.mark.parametrize("backend", ["avx2", "cuda"])
+def test_quantised_folder_scores_as_its_floats_do(scorer_for, case, backend):
+    mean_errors = scorer_for(backend).check([case.folder], TOKENS, case.expected, 0.1)
     assert max(mean_errors) < 0.03
+
+
+@pytest.mark.parametrize(("gpu", "tolerance"), [("stand-in", reference.MEAN_TOLERANCE), ("cuda", 0.1)])
+def test_quantised_folder_scores_so_in_every_placement(build_dir, scorer_for, case, gpu, tolerance):
+    if gpu == "cuda":
+        scorer_for("cuda")
+    assert_close_in_every_placement(build_dir, gpu, case.folder, TOKENS, case.expected, tolerance)
+
+
+@pytest.mark.parametrize("name", ["gpt_oss", "llama4"])
+def test_transposed_experts_agree_with_transformers_in_every_placement(build_dir, tiny, name):
+    case = tiny(name)
+    assert_close_in_every_placement(
+        build_dir, "stand-in", case.folder, case.tokens[:40], case.expected[:39], reference.TOLERANCE
+    )
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH_FAMILY)
+def test_every_family_rearranges_quantised_matrices_as_it_does_floats(scorer_for, tmp_path, name):
+    def form_of(_, weight):
+        return "int4" if weight.shape[1] % 32 == 0 else "channel_fp8"
+
+    packed, floats = quantise(build(RECIPES[name]), tmp_path, form_of)
+    actual, expected = scorer_for("scalar").each(TOKENS, [(packed,), (floats,)])
+    reference.assert_close(actual, expected, reference.TOLERANCE, name)
 
 
 def test_streaming_quantised_experts_changes_nothing(sluice, case):
