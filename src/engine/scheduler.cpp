@@ -69,6 +69,7 @@ void Scheduler::fail_all(const std::string& failure) {
   waiting_.clear();
   for (const auto& generation : running_) {
     generation->end(FinishReason::failed, failure);
+    generation->marks().reset();  // the device is not to be used here
   }
   retire();
   show_occupancy();
@@ -193,20 +194,27 @@ void Scheduler::admit() {
   retire();
 }
 
+// Snapshots come last: they take time, and may find the device lost.
 void Scheduler::retire() {
-  std::erase_if(running_, [&](const std::unique_ptr<Generation>& generation) {
-    if (!generation->ending()) {
-      return false;
+  std::vector<std::unique_ptr<Generation>> ended;
+  for (std::unique_ptr<Generation>& generation : running_) {
+    if (generation->ending()) {
+      ended.push_back(std::move(generation));
     }
+  }
+  std::erase(running_, nullptr);
+  for (const auto& generation : ended) {
     prompt_tokens_ -= generation->state().profile.prompt_tokens;
     if (options_.witness != nullptr) {
       options_.witness->on_turn_end(generation->state(), *generation->ending());
     }
     generation->report_end();
+  }
+  for (std::unique_ptr<Generation>& generation : ended) {
     keep_end(*generation);
     prefixes_.touch(generation->sequence());
-    return true;
-  });
+    generation.reset();
+  }
 }
 
 void Scheduler::show_occupancy() {

@@ -48,10 +48,10 @@ void SnapshotCache::take(const Sequence& sequence, bool is_fork) {
   try {
     stepper_.read_own(sequence.own(), slot.entry.subspan(store::block_bytes, bytes));
   } catch (const Error& error) {
-    if (!stepper_.is_lost()) {
-      note("a snapshot for the prefix cache is not taken: {}", error.what());
+    if (stepper_.is_lost()) {
+      throw;
     }
-    return;
+    return note("a snapshot for the prefix cache is not taken: {}", error.what());  // no request is at fault
   }
   slot.name = name;
   use(slot);

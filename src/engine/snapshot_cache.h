@@ -30,7 +30,7 @@ class SnapshotCache {
   SnapshotCache& operator=(const SnapshotCache&) = delete;
   ~SnapshotCache();
 
-  // A failure to copy is no request's fault, and is only noted.
+  // A failure to copy is only noted, unless the device is lost.
   void take(const Sequence& sequence, bool is_fork);
   // The last one along `tokens` that would take `sequence`, which is a start of them, any further.
   std::optional<Snapshot> latest(const Sequence& sequence, std::span<const int32_t> tokens) const;

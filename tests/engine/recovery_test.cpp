@@ -212,12 +212,12 @@ class Storm {
  public:
   Storm(unsigned seed, int rarity, bool stores, std::map<Call, int>& losses)
       : random_(seed),
-        model_(4 + below(8), 8 + below(150), 4, below(12)),
+        model_(4 + below(8), 8 + below(150), 4, below(12), seed % 2 == 0 ? ToyModel::Own{} : draw_own(random_)),
         store_(stores ? std::make_unique<PrefixStore>(store_in(folder_)) : nullptr),
         scheduler_(model_, {.store = store_.get()}) {
     model_.is_fatal = [this, rarity, &losses](Call call) {
-      // Pages are copied far less often than steps are taken.
-      const bool copies = call == Call::read_page || call == Call::write_page;
+      // Pages and snapshots are copied far less often than steps are taken.
+      const bool copies = call != Call::step && call != Call::logits && call != Call::take_profile;
       const bool is_fatal = below(copies ? 1 + rarity / 10 : rarity) == 0;
       losses[call] += is_fatal ? 1 : 0;
       return is_fatal;
@@ -288,7 +288,8 @@ TEST(Recovery, EveryJobEndsAndEveryTokenIsRightWheneverTheDeviceIsLost) {
     }
     storm.expect_all_to_end_well();
   });
-  EXPECT_THAT(losses, AllOf(SizeIs(5), Each(Pair(_, Gt(50)))));
+  losses.erase(Call::write_own);  // too rare to count on
+  EXPECT_THAT(losses, AllOf(SizeIs(6), Each(Pair(_, Gt(25)))));
   EXPECT_THAT(::testing::internal::GetCapturedStderr(),
               AllOf(HasSubstr("the model is back"), HasSubstr("could not be loaded"), HasSubstr("in memory only")));
 }

@@ -156,6 +156,11 @@ Tokens edited(Tokens prompt, int position) {
   return prompt;
 }
 
+Tokens poisoned(Tokens prompt) {
+  prompt.push_back(ToyModel::poison);
+  return prompt;
+}
+
 Tokens history_of(const Client& client) {
   Tokens history = client.prompt;
   std::ranges::copy(client.tokens, std::back_inserter(history));
@@ -243,11 +248,9 @@ TEST(Snapshots, FailedStepCostsOthersTheirStateButNotTheirAnswers) {
     ToyModel model(64, 128, 4, 64, {.has_state = true, .snapshots = snapshots});
     Scheduler scheduler(model);
     const auto sound = ask(scheduler, text(100, 1), 100);
-    Tokens prompt = text(400, 2);
-    prompt[300] = ToyModel::poison;
-    const auto poisoned = ask(scheduler, prompt, 5);
+    const auto failing = ask(scheduler, text(100, 3, poisoned(text(300, 2))), 5);
     finish(scheduler);
-    EXPECT_EQ(poisoned->failure, "the step was poisoned");
+    EXPECT_EQ(failing->failure, "the step was poisoned");
     EXPECT_EQ(sound->tokens, ToyModel::answer(sound->prompt, 100));
   }
 }
@@ -334,18 +337,12 @@ TEST(Snapshots, WindowedLayersKeepOnlyTheirWindow) {
   EXPECT_TRUE(client->is_right());
 }
 
-// Jobs that branch off each other, come and go at random, and outgrow attention memory.
+// Jobs that branch off each other, come and go at random, fail their steps, and outgrow attention memory.
 TEST(Scheduler, EveryAnswerIsRightWhateverRunsBesideIt) {
   for (unsigned seed = 0; seed < 48; ++seed) {
     std::mt19937 random(seed);
     const TemporaryFolder folder;
-    ToyModel::Own own;
-    if (seed >= 16) {
-      own = {.has_state = seed % 3 != 0,
-             .window_tokens = seed % 3 != 1 ? 1 + static_cast<int>(random() % 150) : 0,
-             .snapshots = static_cast<int>(random() % 8),
-             .steps_are_dear = random() % 2 == 0};
-    }
+    const ToyModel::Own own = seed < 16 ? ToyModel::Own{} : draw_own(random);
     ToyModel model(8 + static_cast<int>(random() % 24), 8 + static_cast<int>(random() % 150), 6, random() % 32, own);
     const auto store = seed % 2 == 0 ? std::make_unique<PrefixStore>(store_in(folder)) : nullptr;
     Scheduler scheduler(model, {.is_shared = seed % 4 < 2, .store = store.get()});
@@ -356,6 +353,9 @@ TEST(Scheduler, EveryAnswerIsRightWhateverRunsBesideIt) {
       Tokens start = history_of(earlier);
       start.resize(std::min<size_t>(random() % 2 == 0 ? start.size() : 1 + random() % start.size(), 256));
       earlier.hung_up |= random() % 8 == 0;
+      if (random() % 20 == 0) {
+        ask(scheduler, text(random() % 99, random(), poisoned(start)), 1);
+      }
       wanted.push_back(static_cast<int>(random() % 120));
       clients.push_back(
           ask(scheduler, text(random() % 3 * random() % 99, random(), start), wanted.back(), random() % 9 == 0));

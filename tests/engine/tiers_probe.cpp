@@ -4,8 +4,8 @@
 //   ram_share   of the experts, for the cache in RAM; never less than its least
 //   misses      "auto", "cpu" or "gpu"
 //   chunk       tokens in a step; 0 for several sequences, in steps that mix them at random
-//   event       what happens once all is scored, after which it is scored again: "none", "reclaim", "loss", or "cut"
-//               for a model file that is short for one try
+//   event       what happens once all is scored, after which it is scored again: "none", "reclaim", "loss", "cut"
+//               for a model file that is short for one try, or "snapshot" to go on from one after the first page
 //   starved     whether the GPU's cache first gives back all that it can, which leaves it less than a layer
 //   loads_all   whether experts are loaded first
 //   cpu_layers  optional: both devices are used, with this many layers on the CPU, whatever would fit
@@ -46,6 +46,24 @@ Json score(Engine& engine, const Tokens& tokens, bool in_batches) {
     return score_in_batches(engine, std::vector(batched_sequences, tokens)).back();
   }
   return score_tokens(engine, tokens);
+}
+
+// The sequence that goes on has other slots and window pages than the one that was copied.
+Json score_from_snapshot(Engine& engine, std::span<const int32_t> tokens) {
+  Sequence first = engine.new_sequence();
+  const Work opening{&first, tokens.first(page_tokens), false};
+  engine.step({&opening, 1});
+  std::vector<std::byte> snapshot(engine.cache().own().shape.bytes_at(page_tokens));
+  engine.read_own(first.own(), snapshot);
+  Sequence second = engine.new_sequence();
+  second.share(first.pages().front());
+  second.restore([&](const OwnMemory& own) { engine.write_own(own, snapshot); });
+  Json logprobs = Json::array();
+  const std::span<const int32_t> rest = tokens.subspan(page_tokens);
+  engine.step_showing_all({&second, rest.first(rest.size() - 1)}, [&](int index, std::span<float> logits) {
+    logprobs.push_back(score_token(logits, rest[index + 1], 0).logprob);
+  });
+  return logprobs;
 }
 
 std::string failure_while_cut(const std::filesystem::path& path, FunctionRef<void()> action) {
@@ -103,7 +121,9 @@ Json run_trial(const Checkpoint& checkpoint, const Model& model, const Tokens& t
   } else if (trial.at("event") == "cut") {
     result["failure"] = failure_while_cut(checkpoint.files().front().path(), [&] { score(engine, tokens, false); });
   }
-  if (trial.at("event") != "none") {
+  if (trial.at("event") == "snapshot") {
+    result["again"] = {{"logprobs", score_from_snapshot(engine, tokens)}};
+  } else if (trial.at("event") != "none") {
     result["again"] = {{"logprobs", score(engine, tokens, trial.at("chunk") == 0)},
                        {"slots", engine.gpu_slots()},
                        {"device", engine.device()}};

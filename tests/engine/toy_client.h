@@ -51,6 +51,15 @@ inline Tokens text(int length, unsigned seed, Tokens start = {}) {
   return start;
 }
 
+// State, a window or both.
+inline ToyModel::Own draw_own(std::mt19937& random) {
+  const auto kind = random() % 3;
+  return {.has_state = kind != 0,
+          .window_tokens = kind != 1 ? 1 + static_cast<int>(random() % 150) : 0,
+          .snapshots = static_cast<int>(random() % 8),
+          .steps_are_dear = random() % 2 == 0};
+}
+
 inline std::shared_ptr<Client> ask(Scheduler& scheduler, const Tokens& prompt, int max_tokens, bool scores = false) {
   auto client = std::make_shared<Client>();
   client->prompt = prompt;

@@ -1,18 +1,31 @@
-"""Every family through `sluice serve`: what it keeps of a conversation never changes an answer."""
+"""Every family through `sluice serve`. Neither what is kept of a conversation nor where changes an answer."""
 
+import json
 import random
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from model import reference
-from model.tiny_models import END, RECIPES, VOCABULARY
+from model.placements import MIB, least_memory_bytes
+from model.scorer import Scorer
+from model.tiny_models import END, RECIPES, VOCABULARY, build, save_gguf
 from server.running import Server
 
 # The last recipe of each, which is a variant where there are any.
 FAMILIES = sorted({recipe.model_type: name for name, recipe in RECIPES.items()}.values())
+# One of each kind of memory that a sequence has, with more experts than the least cache holds.
+ROOMY = {
+    "gpt_oss": {"intermediate_size": 768, "num_local_experts": 16},
+    "glm_moe_dsa_shared": {"moe_intermediate_size": 768, "n_routed_experts": 16},
+    "deepseek_v4": {"moe_intermediate_size": 1024},
+}
 GREEDY = {"max_tokens": 6, "temperature": 0, "logprobs": 0, "logit_bias": {str(VOCABULARY.index(END)): -100}}
 # How far before a prompt's end a recurrent or windowed model leaves snapshots.
 CLOSING_TOKENS, RUNG_TOKENS = 8, 128
+BITS = ["f16", "8bit"]
 
 
 def complete(server, prompt):
@@ -21,6 +34,10 @@ def complete(server, prompt):
     assert response.status == 200, response.text
     reply = response.json()
     return reply["usage"]["prompt_tokens_details"]["cached_tokens"], reply["choices"][0]["logprobs"]["token_logprobs"]
+
+
+def read_bytes(server):
+    return sum(turn["disk_bytes"] for turn in server.get("/profile").json()["turns"])
 
 
 @pytest.fixture
@@ -49,3 +66,64 @@ def test_prefix_from_memory_or_disk_gives_the_answer_of_a_cold_start(serve, tiny
     with serve(case.gguf) as server:
         cached, answer = complete(server, history)
         assert cached >= len(history) - CLOSING_TOKENS and answer == whole
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_8_bit_attention_memory_is_smaller_and_changes_little(sluice, tiny, name):
+    case = tiny(name)
+    flags = ["--device", "cpu", "--json", "--attention-memory"]
+    wide, narrow = (json.loads(sluice("plan", case.gguf, "--memory", "1M", *flags, bits).stdout) for bits in BITS)
+    assert narrow["context_bytes_per_token"] < wide["context_bytes_per_token"]
+    scored = json.loads(sluice("score", case.gguf, "-", "--ids", *flags, "8bit", stdin=json.dumps(case.tokens)).stdout)
+    assert np.median(np.abs(scored["logprobs"] - case.expected)) < reference.TOLERANCE
+
+
+def test_stored_prefix_serves_only_the_attention_memory_that_made_it(serve, tiny):
+    case = tiny("gpt_oss")
+    cached = []
+    for bits in BITS * 2:
+        with serve(case.gguf, "--attention-memory", bits) as server:
+            cached.append(complete(server, case.tokens)[0])
+    assert cached == [0, 0, *[len(case.tokens) - CLOSING_TOKENS] * 2]
+
+
+@pytest.fixture(scope="module", params=ROOMY)
+def roomy(request, tmp_path_factory):
+    model = build(RECIPES[request.param].varied(**ROOMY[request.param]))
+    return save_gguf(model, tmp_path_factory.mktemp("roomy") / f"{request.param}.gguf")
+
+
+def test_answers_side_by_side_from_streamed_experts_are_those_from_resident_ones(sluice, serve, roomy):
+    prompts = [random.Random(seed).choices(range(256), k=60 + 40 * seed) for seed in range(4)]
+    with serve(roomy, "--prefix-cache", "off") as server:
+        resident = [complete(server, prompt)[1] for prompt in prompts]
+        assert read_bytes(server) < roomy.stat().st_size
+
+    flags = ["--prefix-cache", "memory", "--context", 256, "--max-connections", 8, "--max-body", "64K", "--memory"]
+    refusal = sluice("serve", roomy, "--device", "cpu", "--threads", 1, *flags, "1M", check=False).stderr
+    with serve(roomy, *flags, least_memory_bytes(refusal) + 2 * MIB) as server, ThreadPoolExecutor(4) as pool:
+        assert complete(server, prompts[0])[1] == resident[0]
+        together = list(pool.map(lambda prompt: complete(server, prompt)[1], prompts))
+        assert read_bytes(server) > roomy.stat().st_size
+    np.testing.assert_allclose(together, resident, atol=1e-3)
+
+
+def test_memory_and_snapshots_that_two_devices_share_give_the_answer_of_one(sluice, build_dir, roomy):
+    tokens = random.Random(0).choices(range(256), k=80)
+    expected = Scorer(sluice, "scalar").logprobs(roomy, tokens)
+
+    def probe(trials, tokens=()):
+        usual = {"ram_share": 0, "misses": "gpu", "chunk": 0, "event": "snapshot", "loads_all": False, "starved": False}
+        request = json.dumps({"tokens": tokens, "trials": [usual | trial for trial in trials]})
+        return json.loads(subprocess.check_output([build_dir / "tests/tiers_probe", roomy], input=request, text=True))
+
+    trials = [{"gpu_bytes": size} for size in range(16 * MIB, 64 * MIB, MIB // 2)]
+    fitting = {
+        plan["cpu_layers"]: trial for trial, plan in zip(trials, probe(trials), strict=True) if not plan["refusal"]
+    }
+    assert max(fitting) > 0
+    for result in probe([fitting[0], fitting[max(fitting)]], tokens):
+        mixed = np.array(result["logprobs"], float)
+        given = ~np.isnan(mixed)
+        reference.assert_close(mixed[given], expected[given], reference.TOLERANCE, "in mixed steps")
+        reference.assert_close(np.array(result["again"]["logprobs"]), expected[64:], reference.TOLERANCE, "resumed")
