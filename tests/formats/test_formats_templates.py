@@ -116,6 +116,29 @@ def test_calls_that_a_template_writes_are_read_back(codec, templates, reference,
 
 @pytest.mark.parametrize(
     "name",
+    [
+        "GLM-4.6",
+        "GLM-4.7-Flash",
+        "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16",
+        "Qwen3.5-4B",
+        "deepseek-ai-DeepSeek-V3.1",
+        "deepseek-ai-DeepSeek-V4",
+        "google-gemma-4-31B-it",
+    ],
+)
+def test_the_grammar_allows_calls_exactly_as_a_template_writes_them(codec, templates, reference, name):
+    flag = {"type": "boolean", "description": "Whether."}
+    tools = [tool("edit", record(count=COUNT, flag=flag, text=TEXT), strict=True)]
+    wanted = [("edit", {"count": 1, "flag": each, "text": "a <b>\n"}) for each in (True, False)]
+    message = says("assistant", "", tool_calls=[call(f"call0000{i}", *each) for i, each in enumerate(wanted)])
+    text = answer_in(reference, templates[name], message, tools, enable_thinking=False).split("</think>")[-1]
+    chat = {"messages": [QUESTION], "tools": tools, "reasons": False}
+    (answer,) = codec(templates[name], chat, answers=[text])["answers"]
+    assert (answer["allowed"], calls_of(answer), answer["content"]) == (True, wanted, ""), text
+
+
+@pytest.mark.parametrize(
+    "name",
     ["GLM-4.6", "GLM-4.7-Flash", "Qwen-Qwen3-0.6B", "Qwen3.5-4B", "deepseek-ai-DeepSeek-V4", "openai-gpt-oss-120b"],
 )
 def test_reasoning_that_a_template_writes_is_read_back(codec, templates, reference, name):

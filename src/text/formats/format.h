@@ -54,6 +54,7 @@ struct CallFormat {
   std::string_view other_close;        // that models write after a call, though none is due
   bool takes_python_list = false;      // an answer may also be "[NAME(...)]", with no marker
   bool ends_reasoning = false;         // models start a call without closing their reasoning
+  bool may_end_line = false;           // some models write a newline after their last call
 
   Id id = Id::any;         // what the template wants for a call's id
   bool writes_id = false;  // after name_close

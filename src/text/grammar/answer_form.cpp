@@ -90,8 +90,10 @@ Json calls_form(const Chat& chat, const Json& tools, const CallFormat& format) {
   const Json call = call_form(chat, tools, format);
   const Json next = sequence({text(fmt::format("{}{}{}", format.separator, format.call_open, to_name)), call});
   const bool is_one = format.is_single || !chat.parallel_calls || chat.tool_choice == ToolChoice::named;
+  // Were that newline allowed only before another call, a model that writes it could never stop.
+  const Json ending = format.may_end_line ? form::optional(text("\n")) : text("");
   return sequence({either(std::move(openings)), call, is_one ? text("") : form::repeated(next),
-                   text(format.is_list ? "]" : ""), text(format.section_close)});
+                   text(format.is_list ? "]" : ""), text(format.section_close), ending});
 }
 
 // Free text in which no call starts.
