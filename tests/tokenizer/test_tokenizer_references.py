@@ -142,8 +142,7 @@ def test_name_that_our_llama_cpp_lacks_or_misreads_cuts_as_its_model_does(probe,
 # The tests' pattern for DeepSeek LLM has only a part of its letters.
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name != "deepseek-llm"])
 def test_split_is_named_from_the_patterns_of_a_tokenizer_json(probe, tmp_path, name):
-    # With no post-processor, these add no start token.
-    expected = {"olmo": "gpt-2", "smollm": "refact", "llama-bpe": "glm4"}.get(name, name)
+    expected = {"olmo": "gpt-2", "smollm": "refact", "glm4": "llama-bpe"}.get(name, name)
     assert probe(saved(vocabularies.byte_level(name), tmp_path), [], "--split") == expected
 
 

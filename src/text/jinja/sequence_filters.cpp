@@ -220,7 +220,7 @@ Value batch(Budget& budget, const Value& value, const Arguments& arguments) {
   return make_generator(budget, std::move(rows));
 }
 
-constexpr NamedFilter on_sequences[] = {
+constexpr NamedFilter filters_of_sequences[] = {
     {"batch", batch},
     {"count", length_filter},
     {"dictsort", dict_sort},
@@ -245,6 +245,6 @@ constexpr NamedFilter on_sequences[] = {
 
 }  // namespace
 
-std::span<const NamedFilter> sequence_filters() { return on_sequences; }
+std::span<const NamedFilter> sequence_filters() { return filters_of_sequences; }
 
 }  // namespace sluice::jinja

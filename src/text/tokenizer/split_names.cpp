@@ -35,19 +35,19 @@ std::optional<std::string_view> name_split(const TokenizerDefinition& definition
   const std::string text = sample_text();
   const std::vector<std::string_view> words = words_of(text, definition);
   std::optional<std::string_view> best;
-  int best_likeness = -1;
   for (const NamedSplit& split : named_splits()) {
     TokenizerDefinition named;
     for (const std::string_view pattern : split.patterns) {
       named.split_steps.push_back({std::string(pattern)});
     }
-    // A GGUF has a key for the start token, but none for ignore_merges.
-    const int likeness = (split.ignore_merges == definition.ignore_merges ? 2 : 0) +
-                         (split.adds_start_token == definition.adds_start_token ? 1 : 0);
-    if (likeness > best_likeness && words_of(text, named) == words) {
-      best = split.names[0];
-      best_likeness = likeness;
+    if (words_of(text, named) != words) {
+      continue;
     }
+    // A GGUF has a key for the start token, but none for ignore_merges.
+    if (split.ignore_merges == definition.ignore_merges) {
+      return split.names[0];
+    }
+    best = best.value_or(split.names[0]);
   }
   return best;
 }
