@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "cuda/context.h"
 #include "cuda/gpu_memory.h"
+#include "cuda/latent_operations.h"
 #include "cuda/link.h"
 #include "cuda/operations.h"
 #include "cuda/recurrent.h"
@@ -179,6 +180,11 @@ class GpuBackend final : public Accelerator, private RecurrentOperations {
   void convolve(const Convolve& op) override { cuda::convolve(ready(), step_, op); }
   void scan(const Scan& op) override { cuda::scan(ready(), step_, op); }
 
+  LatentOperations& latent() override {
+    ready();
+    return latent_;
+  }
+
   void finish() override {
     end_loose_work();
     wait_for(ready().stream());
@@ -259,6 +265,7 @@ class GpuBackend final : public Accelerator, private RecurrentOperations {
   std::unique_ptr<Buffer> scratch_buffer_;
   Scratch scratch_;
   StepTable step_;
+  GpuLatentOperations latent_{launcher_, scratch_, step_};
   StepGraphs graphs_;
   bool in_step_ = false;
   bool host_takes_part_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cuda/latent_operations.h"
 #include "cuda/step_table.h"
 
 namespace sluice::cuda {
@@ -42,6 +43,7 @@ Scratch lay_out_scratch(const StepLimits& limits, int multiprocessors, std::byte
   carve(scratch.pair_tiles, most_pair_tiles(static_cast<int>(pairs), limits.experts));
   carve(scratch.split_parts, static_cast<size_t>(multiprocessors) * split_part_floats);
   carve(scratch.split_arrivals, multiprocessors);
+  carve(scratch.latent, latent_scratch_bytes(limits, multiprocessors));
   return scratch;
 }
 

@@ -21,6 +21,7 @@ struct Scratch {
   std::span<PairTile> pair_tiles;
   std::span<float> split_parts;
   std::span<uint32_t> split_arrivals;
+  std::span<std::byte> latent;  // each operation of latent attention lays it out in its own way
   uint64_t bytes = 0;
 
   StagedRows staged(const Rows& rows) const;

@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include "backend/buffer_pool.h"
+#include "backend/latent_trials.h"
 #include "backend/size_classes.h"
 #include "backend/trials.h"
 #include "base/sizes.h"
@@ -144,6 +145,17 @@ TEST_F(Gpu, ProjectsInTilesOfEverySize) {
   for (const int tokens : {49, 100, 190, 300}) {
     const ProjectionTrial trial{.matrices = {{q4_k, 5001, 256}}, .tokens = tokens, .bias = true, .accumulate = true};
     EXPECT_LT(try_projection(rig, trial).error, tolerance) << tokens;
+  }
+}
+
+TEST_F(Gpu, SplitsManyLatentRowsOverBlocks) {
+  Rig rig(open());
+  const std::vector<std::vector<int>> steps{{2500, 20}, {1, 0}, {1, 1}, {1, 700}, {3, 1}, {1, 1}};
+  for (const LatentTrial& trial :
+       {LatentTrial{.steps = steps, .heads = 2}, LatentTrial{.steps = steps, .heads = 1, .chosen = 2048},
+        LatentTrial{.steps = steps, .tail_width = 0, .window = 128, .ratio = 4, .overlaps = true, .chosen = 512},
+        LatentTrial{.steps = {{140}, {1}, {1}}, .heads = 128, .value_width = 512, .tail_width = 64}}) {
+    EXPECT_LT(try_latent_attention(rig, trial).error, 5e-3) << trial.heads << ", " << trial.chosen;
   }
 }
 

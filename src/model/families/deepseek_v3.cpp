@@ -32,7 +32,7 @@ LatentHeads read_latent_heads(const Settings& settings) {
 float latent_score_scale(const Settings& settings, const LatentHeads& heads) {
   double sharpening = 1;
   if (const double weight = settings.raw().number("rope_parameters.mscale_all_dim").value_or(0); weight != 0) {
-    settings.publish("rope.scaling.yarn_log_multiplier", 0.1 * weight);
+    settings.publish("rope.scaling.yarn_log_multiplier", Metadata::Value(0.1 * weight));
     sharpening += 0.1 * weight * std::log(std::max(settings.factor("rope_parameters.factor", 1), 1.0F));
   }
   return static_cast<float>(sharpening * sharpening / std::sqrt(heads.plain + heads.rotated));

@@ -121,7 +121,11 @@ GLM_5 = Recipe(
 RECIPES = {
     "deepseek_v3": Recipe("deepseek_v3", SETTINGS | GROUPS, export=export),
     "kimi_k2": Recipe(
-        "deepseek_v3", SETTINGS | {"rope_parameters": yarn(beta_fast=2.0)}, export=export_whole, republish=as_kimi
+        "deepseek_v3",
+        SETTINGS | {"rope_parameters": yarn(beta_fast=2.0)},
+        export=export_whole,
+        republish=as_kimi,
+        as_llama_cpp={"rope_parameters": yarn()},  # it ignores yarn_beta_fast
     ),
     "glm4_moe_lite": Recipe("glm4_moe_lite", SETTINGS | {"n_shared_experts": 2, "v_head_dim": 64}, export=export),
     "deepseek_v32": Recipe(
