@@ -13,6 +13,13 @@ bool suits_narrow_kernel(const Launcher& launcher, const Products& products, int
          (tokens <= 6 * narrow_tokens && products.blocks(tile_rows) < launcher.multiprocessors());
 }
 
+// A few long rows of floats, such as those that mix residual streams, would keep a few blocks busy for long.
+bool suits_thin_kernel(const Product& product, int tokens) {
+  const Strips& matrix = product.matrix;
+  return matrix.type == TensorType::f32 && matrix.rows <= 4 * strip_rows && matrix.columns >= 8 * round_columns &&
+         tokens <= narrow_tokens && product.bias == nullptr && product.scale == 1 && !product.accumulate;
+}
+
 // The row kernels take a gate and an up matrix together.
 bool suits_row_kernel(const MatrixShape& gate, const MatrixShape& up) { return gate.rows == 0 || gate == up; }
 
@@ -110,8 +117,16 @@ void project(Launcher& launcher, const Scratch& scratch, const Project& op) {
   require_whole_row(op.norm, op.in);
   Products products;
   for (const Projection& projection : op.projections) {
-    products.add(
-        {placed(projection.matrix), projection.out.data, projection.bias, projection.scale, projection.accumulate});
+    const Product product{placed(projection.matrix), projection.out.data, projection.bias, projection.scale,
+                          projection.accumulate};
+    if (suits_thin_kernel(product, op.in.count)) {
+      launch_thin_product(launcher, {op.in, op.norm}, product);
+    } else {
+      products.add(product);
+    }
+  }
+  if (products.count == 0) {
+    return;
   }
   if (op.in.count == 1) {
     launch_row_products(launcher, products, {op.in, op.norm});

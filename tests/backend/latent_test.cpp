@@ -17,7 +17,7 @@ TEST_P(EveryBackend, ProjectsEachHeadByItsOwnMatrixOfAnyType) {
   for (size_t index = 0; index < type_layouts.size(); ++index) {
     const auto type = static_cast<TensorType>(index);
     for (const int tokens : {1, 70}) {
-      const HeadTrial trial{.head = {type, 32, 256}, .tokens = tokens, .unused = 16};
+      const HeadTrial trial{.head = {type, 16, 256}, .heads = 2, .tokens = tokens, .unused = 16};
       EXPECT_LT(try_head_projection(rig(), trial).error, tolerance(type)) << layout_of(type).name << " " << tokens;
     }
   }

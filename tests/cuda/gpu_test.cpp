@@ -150,12 +150,24 @@ TEST_F(Gpu, ProjectsInTilesOfEverySize) {
 
 TEST_F(Gpu, SplitsManyLatentRowsOverBlocks) {
   Rig rig(open());
-  const std::vector<std::vector<int>> steps{{2500, 20}, {1, 0}, {1, 1}, {1, 700}, {3, 1}, {1, 1}};
+  const std::vector<std::vector<int>> steps{{2200, 20}, {1, 0}, {1, 1}, {3, 1}, {1, 1}};
+  const LatentTrial pooled{
+      .steps = steps, .heads = 1, .tail_width = 0, .window = 128, .ratio = 4, .overlaps = true, .chosen = 512};
   for (const LatentTrial& trial :
-       {LatentTrial{.steps = steps, .heads = 2}, LatentTrial{.steps = steps, .heads = 1, .chosen = 2048},
-        LatentTrial{.steps = steps, .tail_width = 0, .window = 128, .ratio = 4, .overlaps = true, .chosen = 512},
-        LatentTrial{.steps = {{140}, {1}, {1}}, .heads = 128, .value_width = 512, .tail_width = 64}}) {
-    EXPECT_LT(try_latent_attention(rig, trial).error, 5e-3) << trial.heads << ", " << trial.chosen;
+       {pooled, LatentTrial{.steps = steps, .heads = 1, .value_width = 16, .chosen = 2150, .index_heads = 1},
+        LatentTrial{.steps = {{600}, {1}}, .heads = 1, .page_type = PageType::int8},
+        LatentTrial{.steps = {{20}, {1}}, .heads = 128, .value_width = 512, .tail_width = 64}}) {
+    EXPECT_LT(try_latent_attention(rig, trial).error, trial.page_type == PageType::f16 ? 5e-3 : 4e-2)
+        << trial.heads << ", " << trial.chosen;
+  }
+}
+
+TEST_F(Gpu, MultipliesAFewLongRowsOfFloats) {
+  Rig rig(open());
+  for (const int tokens : {1, 5}) {
+    for (const auto& matrices : {std::vector<MatrixShape>{{f32, 24, 16384}}, {{q8_0, 32, 2080}, {f32, 3, 2080}}}) {
+      EXPECT_LT(try_projection(rig, {.matrices = matrices, .tokens = tokens, .norm = true}).error, tolerance);
+    }
   }
 }
 

@@ -6,13 +6,14 @@
 // kernel merges their parts.
 #include <algorithm>
 
+#include "cuda/kernels/attention.cuh"
 #include "cuda/kernels/latent_memory.cuh"
 
 namespace sluice::cuda {
 namespace {
 
 constexpr int warp_queries = 16;
-constexpr int block_warps = 2 * latent_block_queries / warp_queries;
+constexpr int latent_warps = 2 * latent_block_queries / warp_queries;
 constexpr int batch_rows = 32;
 // Rows whose addresses are looked up together.
 constexpr int run_rows = 16 * batch_rows;
@@ -22,8 +23,7 @@ constexpr int row_eights = latent_row_limit / 8;
 // A warp's share of the columns, in sixteens.
 constexpr int key_steps = latent_row_limit / 32;
 constexpr int value_steps = latent_value_limit / 32;
-constexpr float no_score = -1e30F;
-constexpr float log2_e = 1.44269504F;
+constexpr float least_score = -1e30F;
 
 struct LatentJob {
   AttendLatents op;
@@ -33,35 +33,35 @@ struct LatentJob {
   int most_parts;
 };
 
-struct BlockMemory {
+struct LatentBlockMemory {
   // The padding puts neighbouring rows in different banks.
   Eight batches[2][batch_rows][row_eights + 1];
-  float4 scores[block_warps][batch_rows / 8][warp_lanes];
+  float4 scores[latent_warps][batch_rows / 8][warp_lanes];
   const Eight* addresses[run_rows];
 };
 
 // Rows of a memory, or entries of a list of them.
-struct Range {
+struct RowRange {
   int first;
   int end;
 
   __device__ __forceinline__ int batches() const { return ceil_div(end - first, batch_rows); }
-  __device__ __forceinline__ Range cut(int first_batch, int end_batch) const {
+  __device__ __forceinline__ RowRange cut(int first_batch, int end_batch) const {
     return {first + max(first_batch, 0) * batch_rows, min(end, first + end_batch * batch_rows)};
   }
 };
 
 // A block's queries, counted token by token and then by head. Tokens share a tile only where they share their rows.
-struct Tile {
+struct LatentTile {
   SequenceEntry entry;
   int first_query;
   int queries;  // 0 or fewer beyond the sequence's last
-  Range recent;
-  Range distant;
+  RowRange recent;
+  RowRange distant;
   const int32_t* list;  // of `distant`, if its rows are chosen
   int parts;
 
-  __device__ __forceinline__ Tile(const LatentJob& job, int index) : entry(job.sequences.entries[blockIdx.y]) {
+  __device__ __forceinline__ LatentTile(const LatentJob& job, int index) : entry(job.sequences.entries[blockIdx.y]) {
     const AttendLatents& op = job.op;
     const int shared = op.chosen.rows != nullptr ? op.heads : entry.tokens * op.heads;
     const int start = index % ceil_div(shared, latent_block_queries) * latent_block_queries;
@@ -109,17 +109,17 @@ __device__ __forceinline__ void meet_partner() {
   asm volatile("bar.sync %0, 64;" ::"r"(1 + warp_index() / 2) : "memory");
 }
 
-using Batch = Eight[batch_rows][row_eights + 1];
-using Scores = float[batch_rows / 8][4];
+using LatentBatch = Eight[batch_rows][row_eights + 1];
+using BatchScores = float[batch_rows / 8][4];
 
 // A warp's queries and their running softmax, in powers of two.
-struct WarpAttention {
+struct LatentWarp {
   uint4 queries[key_steps];
   float mixes[2 * value_steps][4] = {};
   float peaks[2];
   float totals[2];  // of this lane's rows only
 
-  __device__ __forceinline__ WarpAttention(const AttendLatents& op, const Tile& tile, bool takes_sinks) {
+  __device__ __forceinline__ LatentWarp(const AttendLatents& op, const LatentTile& tile, bool takes_sinks) {
     const int values = op.value_width();
     const float scale = op.score_scale * log2_e;
 #pragma unroll
@@ -138,12 +138,13 @@ struct WarpAttention {
         (i == 0 ? queries[step].x : queries[step].y) = pair_at(2 * step);
         (i == 0 ? queries[step].z : queries[step].w) = pair_at(2 * step + 1);
       }
-      peaks[i] = takes_sinks ? op.sinks[(tile.first_query + query) % op.heads] * log2_e : no_score;
+      peaks[i] = takes_sinks ? op.sinks[(tile.first_query + query) % op.heads] * log2_e : least_score;
       totals[i] = takes_sinks && lane_in_quad() == 0 ? 1 : 0;
     }
   }
 
-  __device__ __forceinline__ void score(const Batch& batch, BlockMemory& memory, Scores& scores) const {
+  __device__ __forceinline__ void score(const LatentBatch& batch, LatentBlockMemory& memory,
+                                        BatchScores& scores) const {
     const Eight* own = &batch[lane_index() % 8 + lane_index() / 16 * 8][2 * column_half() * key_steps];
     own += lane_index() / 8 % 2;
 #pragma unroll
@@ -171,7 +172,7 @@ struct WarpAttention {
   }
 
   // Turns the scores of query `i` into weights. `seen` is counted from the batch's first row.
-  __device__ __forceinline__ void soften(int i, const Range& seen, Scores& scores) {
+  __device__ __forceinline__ void soften(int i, const RowRange& seen, BatchScores& scores) {
     float peak = peaks[i];
 #pragma unroll
     for (int n = 0; n < batch_rows / 4; ++n) {
@@ -199,7 +200,7 @@ struct WarpAttention {
     }
   }
 
-  __device__ __forceinline__ void mix(const Batch& batch, const Scores& weights) {
+  __device__ __forceinline__ void mix(const LatentBatch& batch, const BatchScores& weights) {
     const Eight* own = &batch[lane_index() % 16][2 * column_half() * value_steps + lane_index() / 16];
 #pragma unroll
     for (int row = 0; row < batch_rows; row += 16) {
@@ -217,7 +218,7 @@ struct WarpAttention {
   }
 
   // To the result, or else to `part`.
-  __device__ __forceinline__ void write(const AttendLatents& op, const Tile& tile, LatentPart* part) const {
+  __device__ __forceinline__ void write(const AttendLatents& op, const LatentTile& tile, LatentPart* part) const {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const float total = quad_sum(totals[i]);
@@ -242,7 +243,8 @@ struct WarpAttention {
 };
 
 // Eight threads copy each row.
-__device__ __forceinline__ void start_batch(const BlockMemory& memory, int batch, int row_bytes, Batch& into) {
+__device__ __forceinline__ void start_batch(const LatentBlockMemory& memory, int batch, int row_bytes,
+                                            LatentBatch& into) {
   const int row = threadIdx.x / 8;
   const Eight* from = memory.addresses[batch * batch_rows + row] + threadIdx.x % 8;
   Eight* to = &into[row][threadIdx.x % 8];
@@ -255,31 +257,32 @@ __device__ __forceinline__ void start_batch(const BlockMemory& memory, int batch
 }
 
 // From rows of codes and scales to half precision.
-__device__ __forceinline__ void widen_batch(const Batch& from, int width, Batch& to) {
+__device__ __forceinline__ void widen_batch(const LatentBatch& from, int width, LatentBatch& to) {
   const int row = threadIdx.x / 8;
-  const auto* codes = reinterpret_cast<const char4*>(from[row]);
-  const auto* scales = reinterpret_cast<const half*>(codes + width / 4);
+  const auto* codes = reinterpret_cast<const uint2*>(from[row]);
+  const auto* scales = reinterpret_cast<const half*>(codes + width / 8);
 #pragma unroll 3
   for (int eight = threadIdx.x % 8; eight < width / 8; eight += 8) {
-    const float scale = __half2float(scales[8 * eight / latent_group]);
-    const char4 low = codes[2 * eight];
-    const char4 high = codes[2 * eight + 1];
-    to[row][eight] = {rounded_pair(low.x * scale, low.y * scale), rounded_pair(low.z * scale, low.w * scale),
-                      rounded_pair(high.x * scale, high.y * scale), rounded_pair(high.z * scale, high.w * scale)};
+    const half2 scale = __half2half2(scales[8 * eight / latent_group]);
+    const auto widen = [scale](uint32_t four_codes, int pair) {
+      return as_bits(__hmul2(Codes<8>{four_codes ^ 0x80808080}.pair(pair, 128), scale));
+    };
+    const uint2 own = codes[eight];
+    to[row][eight] = {widen(own.x, 0), widen(own.x, 1), widen(own.y, 0), widen(own.y, 1)};
   }
 }
 
 // A batch is filled up with the run's last row, since what lies beyond it may be NaN.
-__device__ __forceinline__ void add_run(WarpAttention& attention, BlockMemory& memory, const LatentJob& job,
-                                        const Tile& tile, const LatentMemory& rows, const int32_t* list,
-                                        const Range& run) {
+__device__ __forceinline__ void add_run(LatentWarp& attention, LatentBlockMemory& memory, const LatentJob& job,
+                                        const LatentTile& tile, const LatentMemory& rows, const int32_t* list,
+                                        const RowRange& run) {
   __syncthreads();
   for (int i = threadIdx.x; i < run.batches() * batch_rows; i += blockDim.x) {
     const int entry = min(run.first + i, run.end - 1);
     memory.addresses[i] =
         reinterpret_cast<const Eight*>(latent_row(rows, job.sequences, tile.entry, list ? list[entry] : entry));
   }
-  Range seen[2];
+  RowRange seen[2];
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int position = tile.position_of(job.op, own_query(i));
@@ -302,7 +305,7 @@ __device__ __forceinline__ void add_run(WarpAttention& attention, BlockMemory& m
       start_batch(memory, batch + 1, rows.row_bytes(), memory.batches[1 - turn]);
     }
     if (warp_index() / 2 * warp_queries < tile.queries) {
-      Scores scores = {};
+      BatchScores scores = {};
       attention.score(memory.batches[turn], memory, scores);
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
@@ -318,15 +321,15 @@ __device__ __forceinline__ LatentPart* parts_of(const LatentJob& job, int tile) 
 }
 
 // Blocks: tiles, sequences, parts. The last tokens have most rows, so they start first.
-__global__ __launch_bounds__(block_warps* warp_lanes, 1) void attend_latents(Stamp stamp,
-                                                                             const __grid_constant__ LatentJob job) {
+__global__ __launch_bounds__(latent_warps* warp_lanes, 1) void attend_latents(Stamp stamp,
+                                                                              const __grid_constant__ LatentJob job) {
   extern __shared__ Eight shared_memory[];
-  auto& memory = *reinterpret_cast<BlockMemory*>(shared_memory);
+  auto& memory = *reinterpret_cast<LatentBlockMemory*>(shared_memory);
   let_next_start();
   const AttendLatents& op = job.op;
   const int index = job.tiles - 1 - blockIdx.x;
   const int part = blockIdx.z;
-  const Tile tile(job, index);
+  const LatentTile tile(job, index);
   await_previous(stamp);
   if (tile.queries <= 0 || part >= tile.parts) {
     return;
@@ -335,14 +338,14 @@ __global__ __launch_bounds__(block_warps* warp_lanes, 1) void attend_latents(Sta
   for (int eight = op.row_width() / 8 + threadIdx.x % 4; eight < row_eights; eight += 4) {
     memory.batches[threadIdx.x / 4 / batch_rows][threadIdx.x / 4 % batch_rows][eight] = {};
   }
-  WarpAttention attention(op, tile, op.sinks != nullptr && part == 0);
+  LatentWarp attention(op, tile, op.sinks != nullptr && part == 0);
 
   const int batches = tile.recent.batches() + tile.distant.batches();
 #pragma unroll 1
   for (int is_distant = 0; is_distant < 2; ++is_distant) {
     const int before = is_distant ? tile.recent.batches() : 0;
-    const Range own = (is_distant ? tile.distant : tile.recent)
-                          .cut(batches * part / tile.parts - before, batches * (part + 1) / tile.parts - before);
+    const RowRange own = (is_distant ? tile.distant : tile.recent)
+                             .cut(batches * part / tile.parts - before, batches * (part + 1) / tile.parts - before);
 #pragma unroll 1
     for (int first = own.first; first < own.end; first += run_rows) {
       add_run(attention, memory, job, tile, is_distant ? op.distant : op.recent, is_distant ? tile.list : nullptr,
@@ -357,14 +360,14 @@ __global__ void merge_latent_parts(Stamp stamp, const __grid_constant__ LatentJo
   let_next_start();
   const int index = blockIdx.x / latent_block_queries;
   const int query = blockIdx.x % latent_block_queries;
-  const Tile tile(job, index);
+  const LatentTile tile(job, index);
   await_previous(stamp);
   if (query >= tile.queries || tile.parts == 1) {
     return;
   }
   const LatentPart* parts = parts_of(job, index);
   const auto softmax_of = [&](int part) {
-    return part < tile.parts ? parts[part].softmaxes[query] : float2{no_score, 0};
+    return part < tile.parts ? parts[part].softmaxes[query] : float2{least_score, 0};
   };
   const float2 low = softmax_of(lane_index());
   const float2 high = softmax_of(warp_lanes + lane_index());
@@ -392,9 +395,10 @@ void launch_attend_latents(Launcher& launcher, const AttendLatents& op, const Se
                                               : ceil_div(sequences.most_tokens * op.heads, latent_block_queries);
   const LatentJob job{op, sequences, parts, tiles,
                       std::clamp(launcher.multiprocessors() / (tiles * sequences.count), 1, most_parts)};
-  launcher.launch(attend_latents,
-                  {dim3(tiles, sequences.count, job.most_parts), block_warps, sizeof(BlockMemory), KernelKind::lengthy},
-                  job);
+  launcher.launch(
+      attend_latents,
+      {dim3(tiles, sequences.count, job.most_parts), latent_warps, sizeof(LatentBlockMemory), KernelKind::lengthy},
+      job);
   if (job.most_parts > 1) {
     launcher.launch(merge_latent_parts,
                     {dim3(tiles * latent_block_queries, sequences.count), ceil_div(op.value_width(), 4 * warp_lanes)},

@@ -28,7 +28,7 @@ struct Chooser {
   }
 };
 
-constexpr int score_warps = 4;
+constexpr int index_warps = 4;
 constexpr int warp_keys = 16;
 constexpr int key_parts = index_key_limit / group_columns;
 constexpr int head_groups = index_head_limit / 8;
@@ -75,17 +75,17 @@ struct IndexQueries {
 };
 
 // The warps of all a token's blocks take turns at runs of 16 keys.
-__global__ __launch_bounds__(score_warps* warp_lanes) void score_keys(Stamp stamp,
+__global__ __launch_bounds__(index_warps* warp_lanes) void score_keys(Stamp stamp,
                                                                       const __grid_constant__ IndexJob job) {
   let_next_start();
   const Chooser chooser(job);
   await_previous(stamp);
-  int first = (blockIdx.z * score_warps + warp_index()) * warp_keys;
+  int first = (blockIdx.z * index_warps + warp_index()) * warp_keys;
   if (first >= chooser.keys) {
     return;
   }
   const IndexQueries queries(job.op, chooser.step_row);
-  for (; first < chooser.keys; first += gridDim.z * score_warps * warp_keys) {
+  for (; first < chooser.keys; first += gridDim.z * index_warps * warp_keys) {
     Eight keys[2][key_parts];
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
@@ -219,7 +219,7 @@ void launch_choose_latents(Launcher& launcher, const ChooseLatents& op, const Se
                            const IndexTurn& turn) {
   const IndexJob job{op, sequences, turn};
   const int parts = std::max(1, 2 * launcher.multiprocessors() / (turn.tokens * sequences.count));
-  launcher.launch(score_keys, {dim3(turn.tokens, sequences.count, parts), score_warps, 0, KernelKind::lengthy}, job);
+  launcher.launch(score_keys, {dim3(turn.tokens, sequences.count, parts), index_warps, 0, KernelKind::lengthy}, job);
   launcher.launch(pick_keys, {dim3(turn.tokens, sequences.count), pick_warps}, job);
 }
 

@@ -197,6 +197,8 @@ void launch_grouped_products(Launcher& launcher, const Products& products, const
 
 // Writes the normed rows, and `logits`, which are [tokens, experts] and lack the bias.
 void launch_scores(Launcher& launcher, const Route& op, float* logits);
+// A plain product by the same kernel, with a block for each result.
+void launch_thin_product(Launcher& launcher, const Input& input, const Product& product);
 // Leaves out the experts that the table lacks.
 void launch_group_pairs(Launcher& launcher, const MixExperts& op, const ExpertGroups& groups);
 

@@ -68,13 +68,13 @@ __device__ __forceinline__ void rotate_pair(const Rotary& rotary, int position, 
   second = y * cosine + x * sine;
 }
 
-struct Rotation {
+struct HeadRotation {
   RotateHeads op;
   Sequences sequences;
 };
 
 // Blocks: tokens, sequences, runs of heads. A warp has one head.
-__global__ void rotate_heads(Stamp stamp, Rotation job) {
+__global__ void rotate_heads(Stamp stamp, HeadRotation job) {
   let_next_start();
   const RotateHeads& op = job.op;
   const SequenceEntry entry = job.sequences.entries[blockIdx.y];
@@ -108,7 +108,7 @@ struct Storing {
   Sequences sequences;
 };
 
-__device__ __forceinline__ float block_sum(float value) {
+__device__ __forceinline__ float sum_over_row(float value) {
   __shared__ float warp_sums[latent_row_limit / warp_lanes];
   __syncthreads();
   value = warp_sum(value);
@@ -120,7 +120,7 @@ __device__ __forceinline__ float block_sum(float value) {
 }
 
 // One value of a row, from its tokens so far. An open row's softmax goes to the state.
-__device__ __forceinline__ float pooled(const StoreLatents& op, const SequenceEntry& entry, int row, int column) {
+__device__ __forceinline__ float pooled_value(const StoreLatents& op, const SequenceEntry& entry, int row, int column) {
   const Pooling& pooling = op.pooling;
   const int width = op.memory.width;
   float* state = reinterpret_cast<float*>(pooling.state.base + entry.state * pooling.state.stride_bytes) +
@@ -151,11 +151,11 @@ __device__ __forceinline__ float pooled(const StoreLatents& op, const SequenceEn
 }
 
 // Called by a whole block.
-__device__ __forceinline__ float normed(const StoreLatents& op, int column, float value) {
+__device__ __forceinline__ float normed_value(const StoreLatents& op, int column, float value) {
   const bool counts = column < op.norm.width;
-  const float mean = op.norm_bias != nullptr ? block_sum(counts ? value : 0) / op.norm.width : 0;
+  const float mean = op.norm_bias != nullptr ? sum_over_row(counts ? value : 0) / op.norm.width : 0;
   const float centred = counts ? value - mean : 0;
-  const float factor = norm_factor(op.norm, block_sum(centred * centred));
+  const float factor = norm_factor(op.norm, sum_over_row(centred * centred));
   if (!counts) {
     return value;
   }
@@ -192,14 +192,14 @@ __global__ __launch_bounds__(latent_row_limit) void store_latents(Stamp stamp, c
   op.for_rows_of_task(blockIdx.x, entry.position, entry.tokens, [&](int row) {
     float value = 0;
     if (exists && op.pooling.gates != nullptr) {
-      value = pooled(op, entry, row, column);
+      value = pooled_value(op, entry, row, column);
     } else if (exists) {
       value = op.values.data[static_cast<size_t>(entry.first_row + row - entry.position) * op.values.width + column];
     }
     if (op.end_token_of(row) > entry.position + entry.tokens) {
       return;
     }
-    values[column] = normed(op, column, value);
+    values[column] = normed_value(op, column, value);
     __syncthreads();
     if (column < op.rotary.width / 2) {
       rotate_pair(op.rotary, row * op.memory.ratio, column, values + op.rotary_start);
@@ -219,7 +219,7 @@ void launch_stage_heads(Launcher& launcher, const ProjectHeads& op, const HeadGr
 
 void launch_rotate_heads(Launcher& launcher, const RotateHeads& op, const Sequences& sequences) {
   const dim3 blocks(sequences.most_tokens, sequences.count, ceil_div(op.rows.width / op.head_size, head_warps));
-  launcher.launch(rotate_heads, {blocks, head_warps}, Rotation{op, sequences});
+  launcher.launch(rotate_heads, {blocks, head_warps}, HeadRotation{op, sequences});
 }
 
 void launch_store_latents(Launcher& launcher, const StoreLatents& op, const Sequences& sequences) {

@@ -9,7 +9,7 @@ constexpr int score_warps = 8;
 struct ScoreJob {
   Input input;
   Strips router;
-  float* normed;  // as the input
+  float* normed;  // as the input, or none
   float* logits;  // [tokens, experts]
 };
 
@@ -48,12 +48,12 @@ __global__ __launch_bounds__(score_warps* warp_lanes) void norm_and_score(Stamp 
   }
 
   const float factor = norm_factor(job.input.norm, totals.x);
-  if (expert < 0) {
+  if (expert < 0 && job.normed != nullptr) {
     float* normed = job.normed + static_cast<size_t>(token) * width;
     for (int column = first; column < width; column += stride) {
       store_floats(normed + column, read_normed(job.input, token, column, squares), factor);
     }
-  } else if (threadIdx.x == 0) {
+  } else if (expert >= 0 && threadIdx.x == 0) {
     job.logits[token * job.router.rows + expert] = totals.y * factor;
   }
 }
@@ -158,6 +158,11 @@ __global__ __launch_bounds__(expert_limit) void group_pairs(Stamp stamp, GroupJo
 }
 
 }  // namespace
+
+void launch_thin_product(Launcher& launcher, const Input& input, const Product& product) {
+  launcher.launch(norm_and_score, {dim3(input.values.count, 1 + product.matrix.rows), score_warps},
+                  ScoreJob{input, product.matrix, nullptr, product.out});
+}
 
 void launch_scores(Launcher& launcher, const Route& op, float* logits) {
   const int tokens = op.in.count;

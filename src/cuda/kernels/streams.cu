@@ -17,7 +17,7 @@ __device__ __forceinline__ float* own_row(const Rows& rows) {
   return rows.data + static_cast<size_t>(blockIdx.x) * rows.width;
 }
 
-__device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+__device__ __forceinline__ float stream_gate(float x) { return 1 / (1 + expf(-x)); }
 
 __device__ __forceinline__ void add_scaled(Floats& sums, float factor, const Floats& values) {
 #pragma unroll
@@ -26,7 +26,7 @@ __device__ __forceinline__ void add_scaled(Floats& sums, float factor, const Flo
   }
 }
 
-__device__ __forceinline__ float logit(const OpenStreams& op, int count, int group, int index) {
+__device__ __forceinline__ float stream_logit(const OpenStreams& op, int count, int group, int index) {
   return own_row(op.logits)[group * count + index] * op.scales[group] + op.bias[group * count + index];
 }
 
@@ -36,7 +36,7 @@ __device__ __forceinline__ void write_shares(const OpenStreams& op, int count) {
   const int from = quad_index();
   const int to = lane_in_quad();
   const bool exists = from < count && to < count;
-  const float score = exists ? logit(op, count, 2, from * count + to) : -1e30F;
+  const float score = exists ? stream_logit(op, count, 2, from * count + to) : -1e30F;
   float peak = fmaxf(score, __shfl_xor_sync(all_lanes, score, 1));
   peak = fmaxf(peak, __shfl_xor_sync(all_lanes, peak, 2));
   float keep = expf(score - peak);
@@ -50,8 +50,8 @@ __device__ __forceinline__ void write_shares(const OpenStreams& op, int count) {
   }
   if (exists) {
     float* shares = op.shares + static_cast<size_t>(blockIdx.x) * stream_share_floats;
-    const float write = 2 * sigmoid(logit(op, count, 1, to));
-    shares[to * stream_limit + from] = keep - write * (sigmoid(logit(op, count, 0, from)) + op.epsilon);
+    const float write = 2 * stream_gate(stream_logit(op, count, 1, to));
+    shares[to * stream_limit + from] = keep - write * (stream_gate(stream_logit(op, count, 0, from)) + op.epsilon);
     if (from == 0) {
       shares[residual_shares_start + to] = write;
     }
@@ -68,7 +68,7 @@ __global__ void open_streams(Stamp stamp, OpenStreams op) {
 #pragma unroll
     for (int from = 0; from < stream_limit; ++from) {
       if (from < count) {
-        add_scaled(sums, sigmoid(logit(op, count, 0, from)) + op.epsilon,
+        add_scaled(sums, stream_gate(stream_logit(op, count, 0, from)) + op.epsilon,
                    load_floats(own_row(op.streams) + from * width + own_column()));
       }
     }

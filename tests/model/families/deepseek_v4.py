@@ -38,6 +38,8 @@ YARN = rotary("yarn", factor=8.0, original_max_position_embeddings=64)
 def draw(name, shape, random):
     if name.endswith("tid2eid"):
         return np.argsort(random.random((shape[0], EXPERTS)))[:, : shape[1]]
+    if name.endswith("weights_proj.weight"):  # small scores, whose ties the margin then covers on a GPU too
+        return random.normal(0, 0.2 / shape[1] ** 0.5, shape)
     return random.uniform(0.5, 1.5, shape) if name.endswith(("scale", "sinks")) else None
 
 
