@@ -177,6 +177,12 @@ Quantisation read_quantisation(const Metadata& config) {
 
 TensorType assumed_type(const Metadata& config, std::string_view gguf_name, int columns) {
   const TensorType plain = config.text("dtype") == "float32" ? TensorType::f32 : TensorType::bf16;
+  // The head is left alone, unless it is named.
+  for (const Group& group : gguf_name == "output.weight" ? groups_of(config) : std::vector<Group>()) {
+    if (std::ranges::count(group.targets(), "lm_head") > 0 && columns % layout_of(group.type()).block_weights == 0) {
+      return unsupported_in(config).empty() ? group.type() : plain;
+    }
+  }
   const auto kind = std::ranges::find_if(kinds, [&](const Kind& each) { return mentions(gguf_name, each.gguf_mark); });
   if (kind == kinds.end() || !gguf_name.ends_with(".weight") || mentions(gguf_name, "gate_inp") ||
       mentions(gguf_name, "norm") || mentions(gguf_name, "conv") || mentions(gguf_name, "compressor") ||

@@ -10,10 +10,11 @@
 namespace sluice {
 namespace {
 
-// Where a text model is: alone (two ways), inside a multimodal one (three ways), or saved with no prefix. Layers for
-// multi-token prediction are under "mtp.", or numbered past the model's own, and nothing asks for them.
+// Where a text model is: alone, inside a multimodal one, or saved with no prefix. Some trainers repeat a part of it.
+// Layers for multi-token prediction are under "mtp.", or numbered past the model's own, and nothing asks for them.
 constexpr auto model_prefixes = std::to_array<std::string_view>(
-    {"model.", "backbone.", "model.language_model.", "language_model.model.", "language_model.", ""});
+    {"model.", "backbone.", "model.language_model.", "language_model.model.", "language_model.", "",
+     "model.language_model.language_model.", "model.language_model.language_model.language_model."});
 
 // These save a stack of experts as [experts, inputs, outputs]. The shape cannot show it, as it may be square.
 constexpr auto transposing_families = std::to_array<std::string_view>({"gpt_oss", "llama4", "llama4_text"});

@@ -155,6 +155,7 @@ def test_experts_and_ends_of_every_family_are_found(format_probe, tmp_path, fami
         ("backbone.", "embeddings", "lm_head", "mixer.experts.0.up_proj"),  # Nemotron
         ("language_model.model.", "embed_tokens", "language_model.lm_head", "feed_forward.experts.0.up_proj"),
         ("model.language_model.", "embed_tokens", "lm_head", "experts.0.up_proj"),
+        ("model." + "language_model." * 3, "embed_tokens", "lm_head", "mlp.experts.0.up_proj"),  # a trainer's Qwen3.5
     ],
 )
 def test_published_names_are_found_beside_layers_for_prediction(format_probe, tmp_path, prefix, embedding, head, up):
@@ -197,18 +198,19 @@ def test_codes_without_their_scales_are_refused(format_probe, tmp_path, name):
     assert "q_proj.weight" in format_probe.refusal(tmp_path, ["blk.0.attn_q.weight"])
 
 
-KINDS = ["blk.3.ffn_up_exps.weight", "blk.3.ffn_up_shexp.weight", "blk.3.attn_q.weight", "blk.3.ffn_gate_inp.weight"]
+KINDS = [f"blk.3.{role}.weight" for role in ("ffn_up_exps", "ffn_up_shexp", "attn_q", "ffn_gate_inp")]
+KINDS += ["output.weight"]
 
 
 @pytest.mark.parametrize(
     ("config", "types"),
     [
-        ("Qwen--Qwen3-30B-A3B", "BF16 BF16 BF16 BF16"),
-        ("Qwen--Qwen3-30B-A3B-FP8", "FP8 FP8 FP8 BF16"),
-        ("deepseek-ai--DeepSeek-V4-Flash", "MXFP4 FP8 FP8 BF16"),
-        ("moonshotai--Kimi-K2.5", "INT4 BF16 BF16 BF16"),
-        ("nvidia--Qwen3.6-35B-A3B-NVFP4", "NVFP4 NVFP4 FP8 BF16"),
-        ("openai--gpt-oss-20b", "MXFP4 BF16 BF16 BF16"),
+        ("Qwen--Qwen3-30B-A3B", "BF16 BF16 BF16 BF16 BF16"),
+        ("Qwen--Qwen3-30B-A3B-FP8", "FP8 FP8 FP8 BF16 BF16"),
+        ("deepseek-ai--DeepSeek-V4-Flash", "MXFP4 FP8 FP8 BF16 BF16"),
+        ("moonshotai--Kimi-K2.5", "INT4 BF16 BF16 BF16 BF16"),
+        ("nvidia--Qwen3.6-35B-A3B-NVFP4", "NVFP4 NVFP4 FP8 BF16 NVFP4"),
+        ("openai--gpt-oss-20b", "MXFP4 BF16 BF16 BF16 BF16"),
     ],
 )
 def test_bare_config_implies_the_published_types(format_probe, corpus, config, types):
@@ -222,4 +224,4 @@ def test_modelopts_own_file_is_read_though_it_lists_every_expert(format_probe, t
     settings = {"quantized_layers": layers, "quant_algo": "NVFP4", "exclude_modules": ["model.layers.0.self_attn*"]}
     (tmp_path / "hf_quant_config.json").write_text(json.dumps({"quantization": settings}, indent=4))
     (tmp_path / "config.json").write_text('{"model_type": "nemotron_h"}')
-    assert format_probe.output("assume", tmp_path, *KINDS).split() == [b"NVFP4", b"NVFP4", b"BF16", b"BF16"]
+    assert format_probe.output("assume", tmp_path, *KINDS).split() == b"NVFP4 NVFP4 BF16 BF16 BF16".split()

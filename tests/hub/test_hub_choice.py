@@ -37,6 +37,13 @@ def test_tiktoken_file_comes_with_its_settings_and_no_code(hub, user):
     assert user.models() == {"org/m": True}
 
 
+def test_modelopts_settings_come_with_its_weights(hub, user):
+    wanted = [*SMALL_FILES, "hf_quant_config.json", "model.safetensors"]
+    hub.publish("org/m", files(*wanted))
+    user.pull("org/m")
+    assert sorted(hub.sent) == sorted(wanted)
+
+
 def test_safetensors_repository_brings_the_shards_that_its_index_names(hub, user):
     published = hub.publish("org/m", sharded())
     folder = user.pull("org/m")
