@@ -9,7 +9,8 @@ import pytest
 
 gguf = pytest.importorskip("gguf")
 
-SUPPORTED = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+SUPPORTED = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K", "Q4_1", "Q5_1", "Q2_K", "Q3_K"]
+SUPPORTED += ["IQ4_NL", "IQ4_XS", "IQ3_XXS", "IQ3_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ1_S", "IQ1_M", "MXFP4"]
 PARTS = ["gate", "up", "down"]
 
 
@@ -43,8 +44,20 @@ def test_tensors_of_every_type_read_back(format_probe, tmp_path, alignment):
     np.testing.assert_equal(format_probe.matrices(tmp_path / "model.gguf", tensors), tensors)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_table_of_integers_is_read_as_floats(format_probe, tmp_path, dtype):
+    table = np.arange(-3, 297, dtype=dtype).reshape(50, 6)
+    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
+    writer.add_tensor("t", table)
+    finish(writer)
+    np.testing.assert_equal(format_probe.weights(tmp_path / "model.gguf", ["t"]), {"t": ("F32", table)})
+
+
 # Q8_1 is left out: it is never saved, and the package still gives it an older size than ggml's.
-@pytest.mark.parametrize("kind", [k for k in gguf.GGML_QUANT_SIZES if k.name not in [*SUPPORTED, "Q8_1"]], ids=repr)
+LACKED = [kind for kind in gguf.GGML_QUANT_SIZES if kind.name not in [*SUPPORTED, "I32", "I64", "Q8_1"]]
+
+
+@pytest.mark.parametrize("kind", LACKED, ids=repr)
 def test_type_that_we_lack_is_named_and_measured_to_the_byte(format_probe, tmp_path, kind):
     path = tmp_path / "model.gguf"
     writer = gguf.GGUFWriter(path, "llama")
