@@ -7,8 +7,9 @@ import pytest
 from gguf import GGMLQuantizationType as TensorType
 
 from bench import models
+from bench.random_blocks import BLOCK_TYPES
 
-TYPES = ["Q4_K_M", "F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+TYPES = ["Q4_K_M", "F32", "F16", "BF16", *(kind.name for kind in BLOCK_TYPES)]
 TOKENS = 100
 # One size for each of the product kernels: single rows, eight tokens at a time, and tiles.
 CHUNKS = [1, 7, TOKENS]
@@ -16,7 +17,7 @@ CHUNKS = [1, 7, TOKENS]
 
 @pytest.fixture(params=TYPES)
 def model(request, tmp_path):
-    """Between 1.8 and 12.5 GB, so it goes as soon as its test is done."""
+    """Between 0.6 and 12.5 GB, so it goes as soon as its test is done."""
     path = tmp_path / "shape.gguf"
     models.make_shape(path, layers=4, only_type=None if request.param == "Q4_K_M" else TensorType[request.param])
     yield path

@@ -49,6 +49,16 @@ def test_chunks_that_straddle_pages_and_the_window_agree_with_transformers(score
         reference.assert_close(actual, case.expected, reference.TOLERANCE, f"chunks of {chunk} on {scorer.backend}")
 
 
+@pytest.mark.parametrize("backend", ["scalar", "cuda"])
+def test_attention_memory_of_8_bits_stays_near_transformers(scorer_for, tiny, backend):
+    """On a dense model, since so much rounding could change a router's choice."""
+    case = tiny("qwen3")
+    runs = [(case.gguf, "--attention-memory", "8bit", "--chunk", chunk) for chunk in (1, 37)]
+    for actual in scorer_for(backend).each(case.tokens, runs):
+        reference.assert_close(actual, case.expected, 0.1, f"8 bits on {backend}")
+        assert np.abs(actual - case.expected).mean() < 0.02
+
+
 @pytest.mark.parametrize("container", ["folder", "gguf"])
 def test_greedy_chat_takes_the_tokens_that_transformers_finds_likeliest(sluice, tiny, container):
     case = tiny("qwen3")
