@@ -51,6 +51,22 @@ __device__ __forceinline__ uint32_t pick_bytes(uint32_t low, uint32_t high, uint
   return picked;
 }
 
+// Of a table in global memory, which the L1 cache is to keep while weights stream through it.
+template <class Entry>
+__device__ __forceinline__ Entry read_lasting(const Entry& entry) {
+#ifdef __CUDA_ARCH__
+  Entry value;
+  if constexpr (sizeof(Entry) == 8) {
+    asm("ld.global.nc.L1::evict_last.b64 %0, [%1];" : "=l"(value) : "l"(__cvta_generic_to_global(&entry)));
+  } else {
+    asm("ld.global.nc.L1::evict_last.b32 %0, [%1];" : "=r"(value) : "l"(__cvta_generic_to_global(&entry)));
+  }
+  return value;
+#else
+  return entry;
+#endif
+}
+
 // Bit i of a nibble becomes byte i.
 __device__ __forceinline__ uint32_t spread_nibble(uint32_t bits) { return (bits & 15) * 0x00204081 & every_byte; }
 

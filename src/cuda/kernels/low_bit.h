@@ -216,9 +216,11 @@ __device__ __forceinline__ void gather_magnitudes(ByteCodes& codes, const Codebo
                                                   const Packed& packed, uint32_t top_fields = 0) {
   static_assert(size == 256 << top_bits);
   constexpr int entry_words = sizeof(Entry) / 4;
-  for (int j = 0; j < code_words; ++j) {
-    const Entry entry = grid.entries[index_of<top_bits>(packed, top_fields, j / entry_words)];
-    codes[j] = static_cast<uint32_t>(entry >> (j % entry_words * 32));
+  for (int i = 0; i < code_words / entry_words; ++i) {
+    const Entry entry = read_lasting(grid.entries[index_of<top_bits>(packed, top_fields, i)]);
+    for (int word = 0; word < entry_words; ++word) {
+      codes[i * entry_words + word] = static_cast<uint32_t>(entry >> (32 * word));
+    }
   }
 }
 
@@ -337,7 +339,7 @@ __device__ __forceinline__ Expanded expand_iq1(const Packed& packed, ShiftBit sh
                                                uint32_t second_factor) {
   Expanded group;
   for (int part = 0; part < 4; ++part) {
-    const uint32_t entry = gpu_iq1_grid.entries[index_of<3>(packed, packed.two_bytes, part)];
+    const uint32_t entry = read_lasting(gpu_iq1_grid.entries[index_of<3>(packed, packed.two_bytes, part)]);
     const uint32_t shifts = (packed.two_bytes >> shift_bit(part) & 1) != 0 ? 0 : 2 * every_byte;
     group.codes[2 * part] = (entry << 3 & 24 * every_byte) | shifts;
     group.codes[2 * part + 1] = (entry >> 1 & 24 * every_byte) | shifts;
