@@ -15,6 +15,24 @@ function(sluice_group_by_folder target)
   endforeach()
 endfunction()
 
+# sluice_group_kernels(VARIABLE)
+# Replaces that list of .cu files with units of several each, which CMake does by itself only from 3.31. nvcc spends
+# five seconds on the headers of even an empty one.
+function(sluice_group_kernels variable)
+  set(remaining ${${variable}})
+  set(units)
+  while(remaining)
+    list(SUBLIST remaining 0 6 members)
+    list(REMOVE_ITEM remaining ${members})
+    list(TRANSFORM members REPLACE "(.+)" "#include \"\\1\"\n")
+    list(JOIN members "" includes)
+    list(LENGTH units index)
+    file(CONFIGURE OUTPUT unit_${index}.cu CONTENT "@includes@" @ONLY)
+    list(APPEND units ${CMAKE_CURRENT_BINARY_DIR}/unit_${index}.cu)
+  endwhile()
+  set(${variable} ${units} PARENT_SCOPE)
+endfunction()
+
 # sluice_group_all(FOLDER)
 # Does that for every target that is declared in FOLDER or under it.
 function(sluice_group_all folder)

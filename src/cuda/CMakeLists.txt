@@ -37,6 +37,9 @@ target_link_libraries(sluice_cuda_runtime INTERFACE ${SLUICE_CUDART} Threads::Th
 
 # A library of objects, so that the folders which link sluice_cuda need not know the CUDA language.
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cu)
+if(CMAKE_UNITY_BUILD)
+  sluice_group_kernels(kernels)
+endif()
 add_library(sluice_cuda_kernels OBJECT ${kernels})
 target_include_directories(sluice_cuda_kernels PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # CMake learnt this flag only in 3.25.2.

@@ -44,8 +44,6 @@ void with_head_limit_and_page_type(const Attend& op, Use use) {
   }
 }
 
-inline constexpr float log2_e = 1.44269504F;
-
 // An Attend, with what every thread would otherwise derive from it.
 struct AttentionJob {
   Attend op;

@@ -9,7 +9,7 @@
 namespace sluice::cuda {
 namespace {
 
-constexpr int most_warps = 16;
+constexpr int most_narrow_warps = 16;
 // Of each strip, while the previous kernel still runs. More could overflow the L2 cache.
 constexpr int prefetched_bytes = 40 * kib;
 
@@ -22,7 +22,7 @@ struct NarrowJob {
 
 // `x` is the staged row of this lane's quad.
 template <class Format>
-__device__ __forceinline__ void multiply_steps(float (&sums)[4], const Strip& strip, const Eight* x) {
+__device__ __forceinline__ void multiply_own_steps(float (&sums)[4], const Strip& strip, const Eight* x) {
 #pragma unroll 1
   for (int step = warp_index(); step * step_columns < strip.columns; step += warp_count()) {
     const auto [top, bottom] = lane_groups<Format>(strip, step);
@@ -35,9 +35,9 @@ __device__ __forceinline__ void multiply_steps(float (&sums)[4], const Strip& st
 }
 
 // Blocks: the strips of all products, each for every eight tokens in turn, so that they meet in the L2 cache.
-__global__ __launch_bounds__(most_warps* warp_lanes, 2) void multiply_narrow(Stamp stamp,
-                                                                             const __grid_constant__ NarrowJob job) {
-  __shared__ float warp_sums[most_warps][narrow_tokens][strip_rows];
+__global__ __launch_bounds__(most_narrow_warps* warp_lanes,
+                             2) void multiply_narrow(Stamp stamp, const __grid_constant__ NarrowJob job) {
+  __shared__ float warp_sums[most_narrow_warps][narrow_tokens][strip_rows];
   int strip_index = blockIdx.x / job.token_blocks;
   const int first_token = blockIdx.x % job.token_blocks * narrow_tokens;
   const Product& product = find_product(job.products, strip_rows, strip_index);
@@ -51,7 +51,7 @@ __global__ __launch_bounds__(most_warps* warp_lanes, 2) void multiply_narrow(Sta
 
   const Eight* x = job.staged.eights + min(first_token + quad_index(), job.rows - 1) * staged_eights(strip.columns);
   float sums[4] = {};
-  with_format(matrix.type, [&]<class Format>(Format) { multiply_steps<Format>(sums, strip, x); });
+  with_format(matrix.type, [&]<class Format>(Format) { multiply_own_steps<Format>(sums, strip, x); });
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     warp_sums[warp_index()][2 * lane_in_quad() + i % 2][quad_index() + i / 2 * 8] = sums[i];
@@ -82,7 +82,8 @@ void launch_narrow_products(Launcher& launcher, const Products& products, const 
   const int blocks = products.blocks(strip_rows) * token_blocks;
   const int steps = ceil_div(products.list[0].matrix.columns, step_columns);
   // As many warps as can all be resident at once, and then no more than it takes to finish as soon.
-  const int affordable = std::clamp(2 * most_warps / ceil_div(blocks, launcher.multiprocessors()), 4, most_warps);
+  const int affordable =
+      std::clamp(2 * most_narrow_warps / ceil_div(blocks, launcher.multiprocessors()), 4, most_narrow_warps);
   launcher.launch(multiply_narrow, {dim3(blocks), ceil_div(steps, ceil_div(steps, affordable))},
                   NarrowJob{products, staged, rows, token_blocks});
 }

@@ -23,8 +23,6 @@ __device__ __forceinline__ const std::byte* matrix_of(const ExpertWeights& exper
   return *(which == ExpertMatrix::gate ? &expert.gate : which == ExpertMatrix::up ? &expert.up : &expert.down);
 }
 
-__device__ __forceinline__ float silu(float x) { return __fdividef(x, 1 + __expf(-x)); }
-
 // Comparisons, unlike fminf and fmaxf, let a NaN through.
 __device__ __forceinline__ float activate(const Activation& activation, float gate, float up) {
   const float limit = activation.limit;

@@ -119,6 +119,8 @@ __device__ __forceinline__ uint32_t mask_and_merge(uint32_t bits, uint32_t mask,
   return result;
 }
 
+inline constexpr float log2_e = 1.44269504F;
+
 __device__ __forceinline__ float power_of_two(float exponent) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
   return exponent;

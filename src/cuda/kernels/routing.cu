@@ -4,7 +4,7 @@
 namespace sluice::cuda {
 namespace {
 
-constexpr int score_warps = 8;
+constexpr int router_warps = 8;
 
 struct ScoreJob {
   Input input;
@@ -14,8 +14,8 @@ struct ScoreJob {
 };
 
 // Blocks: [tokens, 1 + experts, or just 1]. A token's first block writes its normed row, and each other one a logit.
-__global__ __launch_bounds__(score_warps* warp_lanes) void norm_and_score(Stamp stamp, ScoreJob job) {
-  __shared__ float2 warp_totals[score_warps];  // sum of squares, product
+__global__ __launch_bounds__(router_warps* warp_lanes) void norm_and_score(Stamp stamp, ScoreJob job) {
+  __shared__ float2 warp_totals[router_warps];  // sum of squares, product
   const int token = blockIdx.x;
   const int expert = static_cast<int>(blockIdx.y) - 1;
   const int width = job.input.values.width;
@@ -64,13 +64,13 @@ constexpr int warp_experts = warp_lanes / warp_tokens;
 // For many tokens, from the normed rows. A warp scores eight tokens against four experts, and the warps of a block
 // share their tokens through the L1 cache.
 template <Floats (*router_weights)(const Strips&, int, int)>
-__global__ __launch_bounds__(score_warps* warp_lanes) void score_tile(Stamp stamp, ScoreJob job) {
+__global__ __launch_bounds__(router_warps* warp_lanes) void score_tile(Stamp stamp, ScoreJob job) {
   let_next_start();
   await_previous(stamp);
   const int tokens = job.input.values.count;
   const int width = job.input.values.width;
   const int first_token = blockIdx.x * warp_tokens;
-  const int first_expert = (blockIdx.y * score_warps + warp_index()) * warp_experts;
+  const int first_expert = (blockIdx.y * router_warps + warp_index()) * warp_experts;
   if (first_expert >= job.router.rows) {
     return;
   }
@@ -160,7 +160,7 @@ __global__ __launch_bounds__(expert_limit) void group_pairs(Stamp stamp, GroupJo
 }  // namespace
 
 void launch_thin_product(Launcher& launcher, const Input& input, const Product& product) {
-  launcher.launch(norm_and_score, {dim3(input.values.count, 1 + product.matrix.rows), score_warps},
+  launcher.launch(norm_and_score, {dim3(input.values.count, 1 + product.matrix.rows), router_warps},
                   ScoreJob{input, product.matrix, nullptr, product.out});
 }
 
@@ -169,11 +169,11 @@ void launch_scores(Launcher& launcher, const Route& op, float* logits) {
   const int experts = op.router.shape.rows;
   const ScoreJob job{{op.in, op.norm}, strips_of(op.router.shape, op.router.data), op.normed.data, logits};
   const bool tiled = tokens > 2 * warp_tokens;
-  launcher.launch(norm_and_score, {dim3(tokens, tiled ? 1 : 1 + experts), score_warps}, job);
+  launcher.launch(norm_and_score, {dim3(tokens, tiled ? 1 : 1 + experts), router_warps}, job);
   if (tiled) {
-    const dim3 blocks(ceil_div(tokens, warp_tokens), ceil_div(experts, score_warps * warp_experts));
+    const dim3 blocks(ceil_div(tokens, warp_tokens), ceil_div(experts, router_warps * warp_experts));
     launcher.launch(op.router.shape.type == TensorType::f32 ? score_tile<f32_weights_at> : score_tile<weights_at>,
-                    {blocks, score_warps, 0, KernelKind::lengthy_using_l1_cache}, job);
+                    {blocks, router_warps, 0, KernelKind::lengthy_using_l1_cache}, job);
   }
 }
 

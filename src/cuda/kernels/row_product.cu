@@ -217,7 +217,7 @@ class WarpTurns {
 
 // The first warp adds up what all have left. Lanes i and i + 16 get term(memory, i), summed over the warps.
 template <class Term>
-__device__ __forceinline__ float block_sum(const Division& division, Term term) {
+__device__ __forceinline__ float sum_over_warps(const Division& division, Term term) {
   float sum = 0;
 #pragma unroll 4
   for (int warp = lane_index() / strip_rows; warp < warp_count(); warp += 2) {
@@ -230,7 +230,7 @@ __device__ __forceinline__ float block_norm_factor(const Division& division, con
   if (norm.weight == nullptr) {
     return 1;
   }
-  return norm_factor(norm, block_sum(division, [](const WarpMemory& memory, int) { return memory.squares; }));
+  return norm_factor(norm, sum_over_warps(division, [](const WarpMemory& memory, int) { return memory.squares; }));
 }
 
 struct RowJob {
@@ -256,7 +256,7 @@ __device__ __forceinline__ void project_strip(const Stamp& stamp, const RowJob& 
   turns.multiply(job.input, 0);
   __syncthreads();
   if (warp_index() == 0) {
-    const float sum = block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.sums[0][i]; });
+    const float sum = sum_over_warps(job.division, [](const WarpMemory& memory, int i) { return memory.sums[0][i]; });
     const float factor = block_norm_factor(job.division, job.input.norm);
     if (owns_row) {
       product.out[row] = before + product.scale * (sum * factor + bias);
@@ -346,8 +346,9 @@ __global__ __launch_bounds__(most_warps* warp_lanes, 1) void fill_hidden(Stamp s
   }
   __syncthreads();
   if (warp_index() == 0) {
-    const float first = block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.sums[0][i]; });
-    const float second = block_sum(job.division, [](const WarpMemory& memory, int i) { return memory.sums[1][i]; });
+    const float first = sum_over_warps(job.division, [](const WarpMemory& memory, int i) { return memory.sums[0][i]; });
+    const float second =
+        sum_over_warps(job.division, [](const WarpMemory& memory, int i) { return memory.sums[1][i]; });
     const float factor = block_norm_factor(job.division, job.input.norm);
     if (threadIdx.x < strip_rows) {
       store_hidden(job, first * factor, second * factor);
@@ -398,7 +399,7 @@ __global__ __launch_bounds__(most_warps* warp_lanes, 1) void mix_down(Stamp stam
   turns.multiply({job.hidden}, pair);
   __syncthreads();
   if (warp_index() == 0) {
-    const float sum = block_sum(job.division, [](const WarpMemory& memory, int i) {
+    const float sum = sum_over_warps(job.division, [](const WarpMemory& memory, int i) {
       return memory.weight * (memory.sums[0][i] + memory.sums[1][i]);
     });
     if (owns_row) {
