@@ -92,8 +92,12 @@ void Converter::convert_piece(const Job& job, uint64_t first_row, uint64_t rows,
       fail("{} holds a weight that is NaN or beyond 65,504 in size. The model is damaged: download it again.",
            printable(tensor.name));
     }
-    bytes = room_in(worker.encoded, rows * tensor.row_bytes(job.encoding));
-    encode(type, floats, bytes.data());
+    if (type == TensorType::q4_0) {
+      recast_int4(bytes);
+    } else {
+      bytes = room_in(worker.encoded, rows * tensor.row_bytes(job.encoding));
+      encode(type, floats, bytes.data());
+    }
   }
   output_.write(job.offset + first_row * tensor.row_bytes(job.encoding), bytes);
 }

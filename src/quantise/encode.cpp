@@ -1,6 +1,7 @@
 #include "quantise/encode.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -11,11 +12,6 @@
 namespace sluice {
 namespace {
 
-struct __attribute__((packed)) BlockQ5Min {
-  uint16_t scale, minimum;
-  uint32_t fifth_bits;
-  uint8_t nibbles[16];
-};
 constexpr float largest_half = 65504;
 
 // Byte i takes the low four bits of low[i] and high[i].
@@ -58,11 +54,11 @@ void encode_span(WeightSpan weights, BlockQ5* blocks) {
   }
 }
 
-void encode_span(WeightSpan weights, BlockQ5Min* blocks) {
+void encode_span(WeightSpan weights, BlockQ5Offset* blocks) {
   const BlocksFit fit = fit_blocks_with_minimums(weights);
   for (size_t index = 0; index < weights.size() / 32; ++index) {
     pack_five_bits(fit, index, blocks[index]);
-    blocks[index].minimum = fit.minimums[index];
+    blocks[index].offset = fit.minimums[index];
   }
 }
 
@@ -140,6 +136,13 @@ bool is_encodable(std::span<const float> weights) {
   return within_range == weights.size();
 }
 
+void recast_int4(std::span<std::byte> blocks) {
+  static_assert(sizeof(BlockInt4) == sizeof(BlockQ4));
+  for (BlockInt4& block : std::span(reinterpret_cast<BlockInt4*>(blocks.data()), blocks.size() / sizeof(BlockInt4))) {
+    block.scale = float_to_half(std::bit_cast<float>(uint32_t{block.scale} << 16));
+  }
+}
+
 void encode(TensorType type, std::span<const float> weights, std::byte* blocks) {
   switch (type) {
     case TensorType::f32:
@@ -152,7 +155,7 @@ void encode(TensorType type, std::span<const float> weights, std::byte* blocks) 
     case TensorType::q5_0:
       return encode_blocks<BlockQ5>(type, weights, blocks);
     case TensorType::q5_1:
-      return encode_blocks<BlockQ5Min>(type, weights, blocks);
+      return encode_blocks<BlockQ5Offset>(type, weights, blocks);
     case TensorType::q4_k:
       return encode_blocks<BlockQ4K>(type, weights, blocks);
     case TensorType::q5_k:

@@ -29,7 +29,7 @@ Place place_of(std::string_view name) {
 
 // llama.cpp takes only F32 for what it adds, multiplies value by value, or convolves with. A router could be
 // quantised, but a small error there changes which experts run.
-bool stays_float(const SourceTensor& tensor) {
+bool must_stay_float(const SourceTensor& tensor) {
   const auto named = [&](std::string_view part) { return tensor.name.find(part) != std::string::npos; };
   return tensor.used_as_floats || tensor.rows() <= 1 || !tensor.name.ends_with(".weight") || named("norm") ||
          named("ffn_gate_inp") || named("conv1d") || named(".conv.");
@@ -41,24 +41,20 @@ struct Outline {
 };
 
 TensorType wanted_type(const Mix& mix, const Outline& outline, const SourceTensor& tensor) {
-  const auto [layer, role] = place_of(tensor.name);
+  const Place place = place_of(tensor.name);
+  const std::string_view role = place.role;
   if (tensor.rows() < few_rows) {
     return TensorType::q8_0;
-  }
-  if (getenv("DENSE")) {
-    return role.find("_exps") == role.npos ? mix.sensitive
-           : role.starts_with("ffn_down") &&
-                   (layer < outline.layers / 4 || layer >= outline.layers - outline.layers / 4)
-               ? mix.outer_exits
-               : mix.usual;
   }
   if (role == outline.head || role.starts_with("attn_k") || role.starts_with("attn_v")) {
     return mix.sensitive;
   }
-  if (role.starts_with("ffn_down") || role.starts_with("attn_output") || role.starts_with("ssm_out") ||
-      role.starts_with("attn_qkv")) {
+  // With those that hold keys and values among other rows.
+  constexpr auto exits =
+      std::to_array<std::string_view>({"ffn_down", "attn_output", "ssm_out", "shortconv.out_proj", "attn_qkv"});
+  if (std::ranges::any_of(exits, [role](std::string_view start) { return role.starts_with(start); })) {
     const int quarter = outline.layers / 4;
-    return layer < quarter || layer >= outline.layers - quarter ? mix.outer_exits : mix.middle_exits;
+    return place.layer < quarter || place.layer >= outline.layers - quarter ? mix.outer_exits : mix.middle_exits;
   }
   return mix.usual;
 }
@@ -79,8 +75,11 @@ Encoding encoding_for(const Mix& mix, const Outline& outline, const SourceTensor
   if (!tensor_type_of(stored)) {
     return stored;  // such as a table of integers
   }
-  if (stays_float(tensor)) {
+  if (must_stay_float(tensor)) {
     return encoding_of(TensorType::f32);
+  }
+  if (tensor_type_of(stored) == TensorType::int4) {
+    return encoding_of(TensorType::q4_0);  // it has the same codes, and a model may have been trained for them
   }
   const Encoding wanted = encoding_of(fit_to_row(wanted_type(mix, outline, tensor), tensor.columns()));
   // Rounding again would add error and save nothing.

@@ -75,7 +75,8 @@ void note_quantised_sources(const Source& source, const Layout& layout) {
   int rounded_again = 0;
   for (size_t index = 0; index < source.tensors.size(); ++index) {
     if (const Encoding& stored = source.tensors[index].encoding; stored.block_weights > 1) {
-      ++(stored.name == layout.encodings[index].name ? copied : rounded_again);
+      const Encoding& written = layout.encodings[index];
+      ++(stored.name == written.name || tensor_type_of(stored) == TensorType::int4 ? copied : rounded_again);
     }
   }
   if (copied + rounded_again > 0) {

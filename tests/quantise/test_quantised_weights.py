@@ -1,14 +1,17 @@
 """What `sluice quantize` writes, as the gguf package and llama.cpp read it, and against llama-quantize's."""
 
 import json
+import shutil
 
 import gguf
 import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as TensorType
+from safetensors.torch import load_file
 
 from bench.gguf_export import model_tensors
 from bench.gguf_file import Tensor, write_gguf
+from format.packed_folders import FORMS, named, write_folder
 from model import reference, tiny_models
 from quantise.files import floats_of, keys_of, llama_logprobs, relative_error, run, tensors_of
 
@@ -98,6 +101,29 @@ def test_quantised_source_is_rounded_again_only_where_that_saves_room(sluice, qu
     assert relative_error(smaller[name], before[name]) < 0.08
     larger = tensors_of(quantize(source, tmp_path / "larger.gguf", "Q8_0"))
     assert all(np.array_equal(larger[name].data, before[name].data) for name in before)
+
+
+@pytest.mark.parametrize(
+    ("form", "expected", "error"),
+    [("block_fp8", "Q4_K", 0.08), ("nvfp4", "Q4_K", 0.08), ("mxfp4", "MXFP4", 0), ("int4", "Q4_0", 0)],
+)
+def test_packed_experts_are_kept_exactly_where_gguf_has_their_form(
+    llama_tool, quantize, wide, tmp_path, form, expected, error
+):
+    tensors, floats = load_file(wide.folder / "model.safetensors"), {}
+    for name in [name for name in tensors if ".experts." in name]:
+        packed, floats[name] = FORMS[form].pack(tensors.pop(name))
+        tensors |= named(name, packed)
+    config = json.loads((wide.folder / "config.json").read_text()) | {"quantization_config": FORMS[form].config}
+    shutil.copy(wide.folder / "tokenizer.json", write_folder(tmp_path, config, tensors))
+    ours = quantize(tmp_path, tmp_path / "ours.gguf")
+
+    written = tensors_of(ours)["blk.1.ffn_up_exps.weight"]
+    exact = np.stack([floats[f"model.layers.1.mlp.experts.{expert}.up_proj.weight"] for expert in range(5)]).ravel()
+    assert written.tensor_type.name == expected
+    assert np.linalg.norm(floats_of(written) - exact) <= error * np.linalg.norm(exact)
+    tokens, theirs = llama_logprobs(llama_tool("llama-perplexity"), ours)
+    assert np.abs(theirs - reference.logprobs(wide.model, tokens)[-len(theirs) :]).mean() < 0.2
 
 
 def test_bytes_do_not_depend_on_threads_or_memory(quantize, wide, tmp_path):

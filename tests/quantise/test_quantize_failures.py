@@ -92,11 +92,24 @@ def test_disk_that_fills_up_loses_nothing(build_dir, wide, out):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
 
-    # With SIGXFSZ ignored, as Python has it, a write past the limit fails as on a full disk.
     command = [build_dir / "sluice", "quantize", wide.gguf, out]
-    result = subprocess.run(command, preexec_fn=limit_files, restore_signals=False, capture_output=True, check=False)
+    result = subprocess.run(command, preexec_fn=limit_files, capture_output=True, check=False)
     assert result.returncode == 1
     assert b"Make room" in result.stderr
+    assert_untouched(out)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_interrupt_loses_nothing_and_leaves_nothing(build_dir, wide, out, number):
+    def heed_it():
+        signal.signal(number, signal.SIG_DFL)  # a shell's background job ignores some
+
+    source = with_hollow_tensor(wide, out.parent.parent / "source.gguf", (64, 4096, 4096))
+    command = [build_dir / "sluice", "quantize", source, out, "--threads", "2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed_it) as process:
+        assert b"writing" in process.stderr.readline()
+        process.send_signal(number)
+    assert process.returncode == -number
     assert_untouched(out)
 
 

@@ -1,0 +1,25 @@
+"""`sluice quantize` writes each family's folder as the GGUF that llama.cpp expects."""
+
+import numpy as np
+import pytest
+
+from model.scorer import Scorer
+from model.tiny_models import RECIPES
+from quantise.files import llama_logprobs
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_folder_and_published_gguf_are_quantised_to_the_same_model(sluice, llama_tool, tiny, tmp_path, name):
+    """The second keeps the keys and layouts that llama.cpp is held to transformers on. Both are rounded alike, so a
+    wrong key shows far above the noise, and no router is moved across a tie in one alone."""
+    case = tiny(name)
+    files = [tmp_path / "folder.gguf", tmp_path / "published.gguf"]
+    for source, out in zip((case.folder, case.gguf), files, strict=True):
+        sluice("quantize", source, out, "--type", "Q8_0", "--threads", 1)
+
+    ours, published = (Scorer(sluice, "scalar").logprobs(file, case.tokens, "--threads", 1) for file in files)
+    assert np.median(np.abs(ours - case.expected)) < 0.03
+    assert np.median(np.abs(ours - published)) < 0.001
+    if not RECIPES[name].beyond_llama_cpp:
+        ours, published = (llama_logprobs(llama_tool("llama-perplexity"), file, 150)[1] for file in files)
+        assert np.median(np.abs(ours - published)) < 0.001
