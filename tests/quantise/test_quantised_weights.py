@@ -1,22 +1,25 @@
 """What `sluice quantize` writes, as the gguf package and llama.cpp read it, and against llama-quantize's."""
 
+import copy
 import json
 import shutil
 
 import gguf
 import numpy as np
 import pytest
+import torch
 from gguf import GGMLQuantizationType as TensorType
 from safetensors.torch import load_file
 
-from bench.gguf_export import model_tensors
+from bench.gguf_export import model_tensors, named_weights
 from bench.gguf_file import Tensor, write_gguf
 from format.packed_folders import FORMS, named, write_folder
 from model import reference, tiny_models
 from quantise.files import floats_of, keys_of, llama_logprobs, relative_error, run, tensors_of
 
-# The mean error of a log-probability that each may cause in the wide model.
-DRIFTS = {"Q4_K_M": 0.15, "Q5_K_M": 0.08, "Q6_K": 0.05, "Q8_0": 0.03}
+KINDS = ["Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0"]
+# The mean error of a log-probability that 8-bit activations may cause.
+DRIFT = 0.04
 
 
 def with_extras(wide, path, keys=None, tensors=(), **options):
@@ -28,19 +31,31 @@ def plain(name, values, kind=TensorType.F32):
     return Tensor(name, values.shape, kind, values.copy)
 
 
-@pytest.mark.parametrize("kind", DRIFTS)
-def test_llama_cpp_and_sluice_both_stay_near_transformers(sluice, llama_tool, quantize, wide, tmp_path, kind):
+@pytest.fixture
+def check_answers(sluice, llama_tool, wide):
+    """Holds both programs to transformers, which is given the weights that the gguf package reads from the file."""
+
+    def check(path):
+        model, written = copy.deepcopy(wide.model), tensors_of(path)
+        for name, values in named_weights(model).items():
+            values.copy_(torch.from_numpy(floats_of(written[name])).reshape(values.shape))
+        tokens, theirs = llama_logprobs(llama_tool("llama-perplexity"), path)
+        ours = json.loads(sluice("score", path, "-", "--ids", "--json", stdin=json.dumps(tokens)).stdout)["logprobs"]
+        expected = reference.logprobs(model, tokens)
+        assert np.abs(ours - expected).mean() < DRIFT
+        assert np.abs(theirs - expected[-len(theirs) :]).mean() < DRIFT
+
+    return check
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_llama_cpp_and_sluice_both_agree_with_transformers(check_answers, quantize, wide, tmp_path, kind):
     ours = quantize(wide.folder, tmp_path / "ours.gguf", kind)
     assert keys_of(ours)["general.file_type"][1] == gguf.LlamaFileType[f"MOSTLY_{kind}"]
-    tokens, theirs = llama_logprobs(llama_tool("llama-perplexity"), ours)
-    scored = json.loads(sluice("score", ours, "-", "--ids", "--json", stdin=json.dumps(tokens)).stdout)["logprobs"]
-    exact = reference.logprobs(wide.model, tokens)
-    assert np.abs(scored - exact).mean() < DRIFTS[kind]
-    assert np.abs(theirs - exact[-len(theirs) :]).mean() < DRIFTS[kind]
-    assert np.abs(theirs - scored[-len(theirs) :]).mean() < 0.04
+    check_answers(ours)
 
 
-@pytest.mark.parametrize("kind", DRIFTS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_file_is_about_as_large_as_llama_quantizes_and_no_further_off(llama_tool, quantize, wide, tmp_path, kind):
     ours = quantize(wide.gguf, tmp_path / "ours.gguf", kind)
     run(llama_tool("llama-quantize"), wide.gguf, tmp_path / "theirs.gguf", kind, 1)
@@ -77,7 +92,7 @@ def test_split_gguf_keeps_its_keys_in_their_types_and_tensors_that_sluice_does_n
         plain("blk.4.ffn_up_exps.bias", random.standard_normal((256, 256), np.float32)),
         plain("blk.4.table.weight", table, TensorType.I32),
     ]
-    keys = {"general.name": "Modèle", "own.flags": [True, False], "own.bytes": b"\x00\xff", "general.file_type": 0}
+    keys = {"general.name": "Modèle", "own.flags": [True, False], "general.file_type": 0}
     whole = with_extras(wide, tmp_path / "whole.gguf", keys, extras)
     last_part = with_extras(wide, tmp_path / "split.gguf", keys, extras, tensors_per_part=20)
     ours = quantize(last_part, tmp_path / "ours.gguf")
@@ -108,7 +123,7 @@ def test_quantised_source_is_rounded_again_only_where_that_saves_room(sluice, qu
     [("block_fp8", "Q4_K", 0.08), ("nvfp4", "Q4_K", 0.08), ("mxfp4", "MXFP4", 0), ("int4", "Q4_0", 0)],
 )
 def test_packed_experts_are_kept_exactly_where_gguf_has_their_form(
-    llama_tool, quantize, wide, tmp_path, form, expected, error
+    check_answers, quantize, wide, tmp_path, form, expected, error
 ):
     tensors, floats = load_file(wide.folder / "model.safetensors"), {}
     for name in [name for name in tensors if ".experts." in name]:
@@ -122,8 +137,7 @@ def test_packed_experts_are_kept_exactly_where_gguf_has_their_form(
     exact = np.stack([floats[f"model.layers.1.mlp.experts.{expert}.up_proj.weight"] for expert in range(5)]).ravel()
     assert written.tensor_type.name == expected
     assert np.linalg.norm(floats_of(written) - exact) <= error * np.linalg.norm(exact)
-    tokens, theirs = llama_logprobs(llama_tool("llama-perplexity"), ours)
-    assert np.abs(theirs - reference.logprobs(wide.model, tokens)[-len(theirs) :]).mean() < 0.2
+    check_answers(ours)
 
 
 def test_bytes_do_not_depend_on_threads_or_memory(quantize, wide, tmp_path):

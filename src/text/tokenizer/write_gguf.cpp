@@ -141,6 +141,13 @@ void write_sentencepiece(const TokenizerDefinition& definition, const TokenList&
   gguf.set("tokenizer.ggml.scores", list_scores(definition, list));
 }
 
+// Whether both Sluice and llama.cpp stop at it without being told to.
+bool is_well_known_end(std::string_view spelling) {
+  constexpr auto ours_alone =
+      std::to_array<std::string_view>({"<|user|>", "<|observation|>", "<|eot|>", "<|eom|>", "<|EOT|>", "[e~["});
+  return std::ranges::count(turn_ends, spelling) > std::ranges::count(ours_alone, spelling);
+}
+
 // GGUF has room for three: the named one, and then those that a reader would not know by their spelling.
 std::vector<Token> ranked_stop_tokens(const TokenizerDefinition& definition) {
   std::vector<Token> tokens;
@@ -152,7 +159,7 @@ std::vector<Token> ranked_stop_tokens(const TokenizerDefinition& definition) {
   add(definition.find_named("eos_token"));
   for (const bool well_known : {false, true}) {
     for (const Token token : definition.stop_tokens) {
-      if ((std::ranges::find(turn_ends, definition.spelling(token)) != turn_ends.end()) == well_known) {
+      if (is_well_known_end(definition.spelling(token)) == well_known) {
         add(token);
       }
     }
