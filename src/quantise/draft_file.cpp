@@ -13,8 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr WriteRemedies draft_remedies{.too_small = "Make room, or write to a larger disk.",
-                                 .filled_up = "Make room, then run the command again.",
-                                 .refused = "Check the path and its permissions, or write to another folder."};
+                                       .filled_up = "Make room, then run the command again.",
+                                       .refused = "Check the path and its permissions, or write to another folder."};
 
 fs::path draft_name(const fs::path& destination) { return fs::absolute(destination) += ".partial"; }
 

@@ -15,8 +15,8 @@ bool is_encodable(std::span<const float> weights);
 // F32 they must be encodable. The same weights give the same bytes on every processor.
 void encode(TensorType type, std::span<const float> weights, std::byte* blocks);
 
-// Makes blocks of INT4 into Q4_0 where they lie. Only the form of their scales differs, and those from 2^-17 up are kept
-// exactly.
+// Makes blocks of INT4 into Q4_0 where they lie. Only the form of their scales differs, and those from 2^-17 up are
+// kept exactly.
 void recast_int4(std::span<std::byte> blocks);
 
 }  // namespace sluice

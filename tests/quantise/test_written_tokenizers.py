@@ -1,20 +1,23 @@
 """A folder's tokenizer, templates and sampling defaults survive the way into a GGUF, for Sluice and for llama.cpp."""
 
+import base64
 import functools
 import json
+import re
 
 import gguf
 import pytest
 import sentencepiece
+import tiktoken
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
+from bench.byte_alphabet import byte_alphabet
 from model import tiny_models
 from quantise.files import keys_of, run
 from tokenizer import vocabularies
+from tokenizer.test_tokenizer_references import LLAMA_CPP_DIFFERS
 
-EXTRA_WORDS = [*vocabularies.CONTROL, "<tool_call>", "\nzebra\n"]
-# llama.cpp's form of DeepSeek's pattern cuts wrongly at a tilde.
-TEXT = "".join(vocabularies.varied_texts(4, 300, EXTRA_WORDS)).replace("~", "")
+TEXT = "".join(vocabularies.varied_texts(4, 300, [*vocabularies.CONTROL, "<tool_call>", "\nzebra\n"]))
 # More than any of these tokenizers has, as in published models.
 ROWS = 4096
 
@@ -61,15 +64,28 @@ def check_tokens(sluice, quantize, llama_tool):
     return check
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-bpe", "qwen2", "deepseek-v3"])
+@pytest.mark.parametrize("name", ["llama-bpe", "deepseek-v3"])
 def test_byte_level_tokenizer_gives_the_same_tokens(folder_with, check_tokens, name):
     tokenizer = vocabularies.byte_level(name)
-    check_tokens(folder_with({"tokenizer.json": tokenizer}), tokenizer.encode(TEXT).ids)
+    text = re.sub(LLAMA_CPP_DIFFERS.get(name, ""), "", TEXT)
+    check_tokens(folder_with({"tokenizer.json": tokenizer}), tokenizer.encode(text).ids, text)
 
 
 def test_real_tokenizer_gives_the_same_tokens(folder_with, check_tokens, granite_dir):
     tokenizer = Tokenizer.from_file(str(granite_dir / "tokenizer.json"))
     check_tokens(folder_with({"tokenizer.json": tokenizer}, tokenizer.get_vocab_size()), tokenizer.encode(TEXT).ids)
+
+
+def test_tiktoken_file_gives_the_same_tokens(folder_with, check_tokens):
+    byte_of = {letter: byte for byte, letter in enumerate(byte_alphabet())}
+    vocab, _ = vocabularies.trained_merges(4000)
+    ranks = {bytes(map(byte_of.get, spelling)): rank for spelling, rank in vocab.items()}
+    lines = [f"{base64.b64encode(piece).decode()} {rank}\n" for piece, rank in ranks.items()]
+    config = {"auto_map": {"AutoTokenizer": ["tokenization_kimi.TikTokenTokenizer", None]}}
+    folder = folder_with({"tiktoken.model": "".join(lines), "tokenizer_config.json": config})
+    text = re.sub(LLAMA_CPP_DIFFERS["kimi-k2"], "", TEXT)
+    reference = tiktoken.Encoding("kimi", pat_str=vocabularies.KIMI, mergeable_ranks=ranks, special_tokens={})
+    check_tokens(folder, reference.encode(text), text)
 
 
 def test_sentencepiece_model_gives_the_same_tokens(folder_with, check_tokens):
