@@ -1,6 +1,7 @@
 #include "app/command.h"
 
 #include <fcntl.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -148,7 +149,8 @@ void Command::option(const std::string& name, std::optional<uint64_t>& value, co
 void Command::choice(const std::string& name, std::vector<std::string> words, std::function<void(int index)> choose,
                      const std::string& help) {
   const auto store = [name, words = std::move(words), choose = std::move(choose)](const std::string& text) {
-    const auto found = std::ranges::find(words, text);
+    const auto found = std::ranges::find_if(
+        words, [&](const std::string& word) { return strcasecmp(word.c_str(), text.c_str()) == 0; });
     if (found == words.end()) {
       fail<UsageError>("{} takes one of {}, not '{}'.", name, fmt::join(words, ", "), text);
     }

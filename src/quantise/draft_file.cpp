@@ -1,5 +1,6 @@
 #include "quantise/draft_file.h"
 
+#include <strings.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -46,8 +47,10 @@ void delete_on_signals(const char* path) {
 
 void check_destination(const fs::path& destination, std::span<const File> sources) {
   std::error_code ignored;
-  if (!destination.has_filename()) {
-    fail<UsageError>("'{}' is not the name of a file. Name the GGUF to write.", destination.string());
+  // A slip of the shell's completion, or a type in the place of the name, then costs no file and no time.
+  if (strcasecmp(destination.extension().c_str(), ".gguf") != 0) {
+    fail<UsageError>("'{}' does not end in .gguf. Name the file to write, and give its type with --type.",
+                     destination.string());
   }
   for (const fs::path& path : {destination, draft_name(destination)}) {
     if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {

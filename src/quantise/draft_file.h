@@ -9,7 +9,7 @@
 
 namespace sluice {
 
-// Fails where writing `destination` would destroy one of `sources`, or anything that is not a plain file.
+// Fails where writing `destination` would destroy one of `sources`, or anything but a plain file named *.gguf.
 void check_destination(const std::filesystem::path& destination, std::span<const File> sources);
 
 // It is deleted unless it is published, even if a signal other than SIGKILL ends the process. So a process can have

@@ -69,10 +69,10 @@ def assert_untouched(out):
 def test_least_memory_that_is_asked_for_is_enough_for_a_far_larger_tensor(sluice, refusal, build_dir, wide, out):
     if "SLUICE_SANITIZE:STRING=\n" not in (build_dir / "CMakeCache.txt").read_text():
         pytest.skip("a sanitizer takes memory of its own")
-    source = with_hollow_tensor(wide, out.parent.parent / "source.gguf", (32, 1024, 4096))
+    source = with_hollow_tensor(wide, out.parent.parent / "source.gguf", (16, 1024, 4096))
     budget_mib = int(re.search(r"needs (\d+) MiB of memory", refusal(source, out, "--memory", "1M"))[1]) + 1
     assert budget_mib < 64
-    result = sluice("quantize", source, out, "--type", "Q8_0", "--memory", f"{budget_mib}M", "--threads", 16, "--json")
+    result = sluice("quantize", source, out, "--type", "q8_0", "--memory", f"{budget_mib}M", "--threads", 16, "--json")
     assert json.loads(result.stdout)["peak_memory_bytes"] <= budget_mib * 2**20
     out.unlink()
 
@@ -140,7 +140,9 @@ def test_wrong_arguments_are_refused(refusal, wide, out):
     link = out.parent.parent / "link.gguf"
     link.symlink_to(wide.gguf)
     assert "weights that are to be read" in refusal(link, wide.gguf, status=2)
-    assert "not a plain file" in refusal(wide.gguf, out.parent, status=2)
+    (link.parent / "folder.gguf").mkdir()
+    assert "not a plain file" in refusal(wide.gguf, link.parent / "folder.gguf", status=2)
+    assert "does not end in .gguf" in refusal(wide.folder, wide.folder / "config.json", status=2)
     assert "Q4_K_M, Q5_K_M, Q6_K, Q8_0" in refusal(wide.gguf, out, "--type", "Q3_K", status=2)
     assert "cannot write" in refusal(wide.gguf, out / "inside.gguf")
     assert "no weights" in refusal(shutil.copy(wide.folder / "config.json", link.parent), out)

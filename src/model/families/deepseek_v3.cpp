@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "model/blocks/latent_attention.h"
 #include "model/loader_latent.h"
 
@@ -150,7 +151,7 @@ void load_latent_model(Loader& load, Model& model, std::optional<RotaryPairs> in
   rope.pairs = settings.flag("rope_interleave", true) ? RotaryPairs::neighbours : RotaryPairs::halves;
   refuse_other_designs(settings);
   if (load.purpose() == Purpose::write_gguf && (rope.pairs == RotaryPairs::halves || rope.magnitude != 1)) {
-    settings.refuse("a rotation that a GGUF of this family cannot describe");
+    fail("{} has a rotation that a GGUF cannot describe. Run the folder as it is.", settings.raw().source());
   }
   model.embedding = load.embedding();
   std::vector<int64_t> own_indexers;

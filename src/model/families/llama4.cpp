@@ -2,6 +2,7 @@
 // routed expert, whose input its score scales, and a shared one.
 #include <algorithm>
 
+#include "base/error.h"
 #include "model/loader.h"
 
 namespace sluice::families {
@@ -23,7 +24,7 @@ Attention llama4_attention(const LayerLoader& layer) {
   const bool is_normed = settings.flag("use_qk_norm", usually_normed || !layer.is_gguf());
   if (load.purpose() == Purpose::write_gguf &&
       (is_normed != usually_normed || rotates != layer.is_local(llama4_period))) {
-    settings.refuse("attention settings that a GGUF of its family cannot state");
+    fail("{} has attention settings that a GGUF cannot describe. Run the folder as it is.", settings.raw().source());
   }
 
   Attention attention{.norm = layer.norm("attn_norm"), .heads = layer.heads(), .matrices = layer.attention()};
