@@ -1,9 +1,9 @@
 // The words that a family with recurrent blocks is written in, beyond the loader's own.
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "model/blocks/recurrent.h"
 #include "model/loader.h"

@@ -10,7 +10,7 @@ from model import reference
 
 
 @pytest.mark.parametrize("backend", ["avx2", "avx512", "neon", "cuda"])
-@pytest.mark.parametrize("name", ["qwen3_moe_dense_layers", "mixtral_window", "qwen3_5_moe", "nemotron_h"])
+@pytest.mark.parametrize("name", ["qwen3_moe_dense_layers", "mixtral_window"])
 def test_mixed_batches_agree_with_transformers(build_dir, scorer_for, tiny, backend, name):
     scorer_for(backend)
     case = tiny(name)

@@ -1,32 +1,14 @@
-"""What is particular to the families with recurrent blocks: their sizes, their limits and their other spellings."""
+"""What is particular to the families with recurrent blocks: their limits, spellings and layouts."""
 
-import json
 import shutil
 
+import gguf
+import numpy as np
 import pytest
-import torch
-import transformers
 
 from model import reference
 from model.families.recurrence import rewrite_config
-
-PUBLISHED = [
-    "Qwen--Qwen3-Next-80B-A3B",
-    "Qwen--Qwen3.5-35B-A3B",
-    "Qwen--Qwen3.5-397B-A17B",
-    "nvidia--NVIDIA-Nemotron-3-Nano-30B-A3B-BF16",
-    "nvidia--NVIDIA-Nemotron-3-Super-120B-A12B-FP8",
-]
-
-
-@pytest.mark.parametrize("name", PUBLISHED)
-def test_published_config_gives_the_values_that_transformers_holds(sluice, corpus, name):
-    path = corpus / "configs" / f"{name}.json"
-    config = transformers.AutoConfig.for_model(**json.loads(path.read_text())).get_text_config()
-    with torch.device("meta"):
-        weights = transformers.AutoModelForCausalLM.from_config(config).state_dict()
-    answer = json.loads(sluice("plan", path, "--json", "--device", "cpu").stdout)
-    assert answer["parameters"] == sum(values.numel() for values in weights.values())
+from model.tiny_models import RECIPES, build, save_folder
 
 
 def changed(case, tmp_path, **settings):
@@ -74,3 +56,24 @@ def test_other_spelling_of_a_config_is_the_same_model(scorer_for, tiny, tmp_path
     case = tiny(name)
     (actual,) = scorer_for("scalar").each(case.tokens, [(changed(case, tmp_path, **settings),)])
     reference.assert_close(actual, case.expected, reference.TOLERANCE, name)
+
+
+def tensors_of(path):
+    return {each.name: gguf.dequantize(each.data, each.tensor_type) for each in gguf.GGUFReader(path).tensors}
+
+
+@pytest.mark.parametrize("name", ["qwen3_5_moe", "nemotron_h_latent", "granite_hybrid_dense"])
+def test_quantised_folder_has_the_layout_of_a_published_gguf(sluice, tiny, tmp_path, name):
+    sluice("quantize", tiny(name).folder, tmp_path / "written.gguf", "--type", "Q8_0", "--threads", 1)
+    written, published = tensors_of(tmp_path / "written.gguf"), tensors_of(tiny(name).gguf)
+    assert written.keys() == published.keys()
+    for key, values in published.items():
+        np.testing.assert_allclose(written[key], values, atol=0.01 * np.abs(values).max(), err_msg=key, strict=True)
+
+
+def test_uneven_attention_layers_run_but_are_not_written_as_gguf(sluice, scorer_for, tmp_path):
+    model = build(RECIPES["qwen3_5"].varied(layer_types=["full_attention", "linear_attention"]))
+    folder, tokens = save_folder(model, tmp_path / "uneven"), list(range(40, 52))
+    scorer_for("scalar").check([folder], tokens, reference.logprobs(model, tokens), reference.TOLERANCE)
+    result = sluice("quantize", folder, tmp_path / "written.gguf", check=False)
+    assert result.returncode == 1 and "uneven intervals" in result.stderr

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include <fmt/core.h>
+
 #include "model/recurrent_loader.h"
 
 namespace sluice::families {

@@ -66,7 +66,9 @@ std::vector<std::string> nemotron_layer_types(const Metadata& config, const Meta
   const std::span<const std::string> listed =
       config.texts(config.contains("layers_block_type") ? "layers_block_type" : "layer_types");
   std::vector<std::string> types(listed.begin(), listed.end());
-  for (const char letter : config.text(types.empty() ? "hybrid_override_pattern" : "").value_or("")) {
+  const std::string_view pattern = types.empty() ? config.text("hybrid_override_pattern").value_or("") : "";
+  // One too many is enough to be refused.
+  for (const char letter : pattern.substr(0, layer_limit + 1)) {
     constexpr auto names = std::to_array<std::string_view>({"mamba", "attention", "mlp", "moe"});
     const size_t known = std::string_view("M*-E").find(letter);
     types.emplace_back(known < names.size() ? names[known] : std::string_view(&letter, 1));

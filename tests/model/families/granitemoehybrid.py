@@ -64,8 +64,8 @@ SETTINGS = {
 }
 GRANITE = Recipe("granitemoehybrid", SETTINGS, export=export, draw=recurrence.draw, republish=republish, margin=0.02)
 RECIPES = {
-    "granite_hybrid": GRANITE,
     "granite_hybrid_dense": GRANITE.varied(
         num_local_experts=0, num_experts_per_tok=0, intermediate_size=80, position_embedding_type="rope"
     ),
+    "granite_hybrid": GRANITE,
 }

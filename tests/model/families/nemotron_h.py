@@ -76,7 +76,7 @@ def recipe(pattern, **own):
 
 
 RECIPES = {
+    "nemotron_h_dense": recipe("M-*-M"),
     "nemotron_h": recipe("M*EME"),
     "nemotron_h_latent": recipe("ME*E", moe_latent_size=32),
-    "nemotron_h_dense": recipe("M-*-M"),
 }
