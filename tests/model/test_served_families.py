@@ -3,7 +3,6 @@
 import json
 import random
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -14,12 +13,18 @@ from model.scorer import Scorer
 from model.tiny_models import END, RECIPES, VOCABULARY, build, save_gguf
 from server.running import Server
 
-# The last recipe of each, which is a variant where there are any.
-FAMILIES = sorted({recipe.model_type: name for name, recipe in RECIPES.items()}.values())
+# The first recipe of each.
+FAMILIES = sorted({recipe.model_type: name for name, recipe in reversed(RECIPES.items())}.values())
 # One of each kind of memory that a sequence has, with more experts than the least cache holds.
 ROOMY = {
     "gpt_oss": {"intermediate_size": 768, "num_local_experts": 16},
     "glm_moe_dsa_shared": {"moe_intermediate_size": 768, "n_routed_experts": 16},
+    "qwen3_next": {"moe_intermediate_size": 512, "shared_expert_intermediate_size": 1024, "num_experts": 12},
+    "nemotron_h_latent": {
+        "moe_intermediate_size": 2048,
+        "moe_shared_expert_intermediate_size": 2048,
+        "n_routed_experts": 16,
+    },
     "deepseek_v4": {"moe_intermediate_size": 1024},
 }
 GREEDY = {"max_tokens": 6, "temperature": 0, "logprobs": 0, "logit_bias": {str(VOCABULARY.index(END)): -100}}
@@ -99,12 +104,13 @@ def test_answers_side_by_side_from_streamed_experts_are_those_from_resident_ones
         resident = [complete(server, prompt)[1] for prompt in prompts]
         assert read_bytes(server) < roomy.stat().st_size
 
-    flags = ["--prefix-cache", "memory", "--context", 256, "--max-connections", 8, "--max-body", "64K", "--memory"]
+    flags = ["--prefix-cache", "memory", "--max-connections", 8, "--max-body", "64K", "--memory"]
     refusal = sluice("serve", roomy, "--device", "cpu", "--threads", 1, *flags, "1M", check=False).stderr
-    with serve(roomy, *flags, least_memory_bytes(refusal) + 2 * MIB) as server, ThreadPoolExecutor(4) as pool:
+    with serve(roomy, *flags, least_memory_bytes(refusal) + 2 * MIB) as server:
         assert complete(server, prompts[0])[1] == resident[0]
-        together = list(pool.map(lambda prompt: complete(server, prompt)[1], prompts))
-        assert read_bytes(server) > roomy.stat().st_size
+        reply = server.post("/v1/completions", GREEDY | {"prompt": prompts}).json()
+        assert read_bytes(server) > roomy.stat().st_size and reply["profile"]["mean_batch"] > 1
+    together = [choice["logprobs"]["token_logprobs"] for choice in reply["choices"]]
     np.testing.assert_allclose(together, resident, atol=1e-3)
 
 
