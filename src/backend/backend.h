@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <stdexcept>
 #include <string>
 
 #include "backend/label.h"
@@ -70,8 +69,8 @@ class Backend {
   virtual void route(const Route& op) = 0;
   virtual void mix_experts(const MixExperts& op) = 0;
   // The operations of the other token mixers.
-  virtual RecurrentOperations& recurrent() { throw std::logic_error("this back end has no recurrent operations"); }
-  virtual LatentOperations& latent() { throw std::logic_error("this back end has no latent operations"); }
+  virtual RecurrentOperations& recurrent() = 0;
+  virtual LatentOperations& latent() = 0;
 
   // Waits for every operation so far.
   virtual void finish() {}

@@ -42,12 +42,6 @@ struct StepLimits {
   int latent_heads = 0;  // 0 with no latent attention
   int latent_width = 0;  // of a head, as a product by head reads it
   bool chooses_latents = false;
-  // For the operations of recurrent_operations.h: the most that one needs is
-  // token_scratch_bytes * tokens + sequence_scratch_bytes * sequences.
-  uint64_t token_scratch_bytes = 0;
-  uint64_t sequence_scratch_bytes = 0;
-
-  uint64_t mixer_scratch_bytes() const { return token_scratch_bytes * tokens + sequence_scratch_bytes * sequences; }
 };
 
 }  // namespace sluice

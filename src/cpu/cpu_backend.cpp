@@ -144,7 +144,7 @@ class CpuBackend final : public Backend, private RecurrentOperations {
   uint64_t operation_bytes(const StepLimits& limits) const {
     const int widest = std::max({limits.width, limits.heads * limits.head_size, limits.input_width});
     return std::max({Operand::bytes_for(limits.tokens, widest), attention_scratch_bytes(limits),
-                     feed_forward_scratch_bytes(limits), limits.mixer_scratch_bytes(), latent_.scratch_bytes(limits)});
+                     feed_forward_scratch_bytes(limits), latent_.scratch_bytes(limits)});
   }
 
   // No scratch outlives its operation.
