@@ -12,6 +12,8 @@ namespace {
 
 using NamedTokens = std::vector<std::pair<std::string, std::string>>;
 
+}  // namespace
+
 class CompiledSource {
  public:
   explicit CompiledSource(TemplateSource source) : source_(std::move(source)), compiled_(compile(source_)) {}
@@ -60,8 +62,6 @@ class CompiledSource {
   TemplateSource source_;
   jinja::Template compiled_;
 };
-
-}  // namespace
 
 struct ChatTemplate::Contents {
   std::optional<CompiledSource> usual;

@@ -5,7 +5,7 @@
 namespace sluice {
 namespace {
 
-bool is_control(char byte) { return static_cast<unsigned char>(byte) < ' '; }
+bool needs_escape(char byte) { return static_cast<unsigned char>(byte) < ' '; }
 
 }  // namespace
 
@@ -13,7 +13,7 @@ void append_escaped(std::string_view text, std::string& json) {
   for (const char byte : text) {
     if (const size_t which = std::string_view("\"\\\n\r\t").find(byte); which != std::string_view::npos) {
       json += {'\\', "\"\\nrt"[which]};
-    } else if (is_control(byte)) {
+    } else if (needs_escape(byte)) {
       json += fmt::format("\\u{:04x}", static_cast<int>(byte));
     } else {
       json += byte;
@@ -56,7 +56,7 @@ void JsonScanner::copy_in_string(char byte, std::string& json) {
     in_string_ = false;
   }
   after_backslash_ = byte == '\\' && !after_backslash_;
-  if (is_control(byte)) {
+  if (needs_escape(byte)) {
     append_escaped({&byte, 1}, json);
   } else if (!after_backslash_) {
     json += byte;

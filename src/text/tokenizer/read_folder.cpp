@@ -135,7 +135,7 @@ void read_lines(std::string_view text, TokenizerDefinition& definition) {
   }
   while (!text.empty()) {
     const std::string_view line = text.substr(0, text.find('\n'));
-    append_typed_token(definition, trim(line), normal_token_type);
+    append_typed_token(definition, trim(line), normal_piece);
     text.remove_prefix(std::min(line.size() + 1, text.size()));
   }
 }

@@ -11,14 +11,12 @@
 namespace sluice {
 namespace {
 
-constexpr int64_t control_type = 3;
-
 // The converter marks the tokens that start a word, where WordPiece marks those that do not.
 std::string respell_word_piece(std::string_view spelling, int64_t type) {
   if (spelling.size() > space_mark.size() && spelling.starts_with(space_mark)) {
     return std::string(spelling.substr(space_mark.size()));
   }
-  return (type == normal_token_type ? "##" : "") + std::string(spelling);
+  return (type == normal_piece ? "##" : "") + std::string(spelling);
 }
 
 // The converter leaves these as text for llama.cpp's parser to see. A message could then forge a call or its result.
@@ -36,7 +34,7 @@ void read_tokens(const Metadata& gguf, TokenizerDefinition& definition,
     // Older converters left the end of a turn as an ordinary token, which no chat template could then write.
     const bool is_control =
         std::ranges::count(turn_ends, tokens[token]) > 0 || std::ranges::count(more_controls, tokens[token]) > 0;
-    const int64_t type = is_control ? control_type : types.empty() ? normal_token_type : types[token];
+    const int64_t type = is_control ? control_piece : types.empty() ? normal_piece : types[token];
     const bool is_word_piece = definition.method == Method::word_pieces;
     append_typed_token(definition, is_word_piece ? respell_word_piece(tokens[token], type) : tokens[token], type);
   }

@@ -78,8 +78,7 @@ enum PieceField { spelling_field = 1, score_field = 2, type_field = 3 };
 enum TrainerField { method_field = 3, space_as_suffix_field = 24, start_field = 41, end_field = 42 };
 enum NormaliserField { name_field = 1, map_field = 2, prefix_field = 3, squeeze_field = 4, escape_field = 5 };
 
-enum PieceType { normal = 1, unknown = 2, control = 3, user_defined = 4, byte = 6 };
-enum Method { unigram = 1, bpe = 2 };
+enum TrainedMethod { unigram = 1, bpe = 2 };
 
 // With that file's defaults.
 struct Settings {
@@ -97,7 +96,7 @@ struct Settings {
 void read_piece(Message piece, TokenizerDefinition& definition) {
   std::string_view spelling;
   float score = 0;
-  int64_t type = normal;
+  int64_t type = normal_piece;
   while (piece.next()) {
     if (piece.field() == spelling_field) {
       spelling = piece.bytes();
@@ -109,7 +108,7 @@ void read_piece(Message piece, TokenizerDefinition& definition) {
   }
   append_typed_token(definition, spelling, type);
   definition.scores.push_back(score);
-  if (type == user_defined) {
+  if (type == user_piece) {
     definition.added.back().spelling = fold_space_marks(spelling);
     definition.added.back().normalised = true;
   }
@@ -166,9 +165,11 @@ void append_typed_token(TokenizerDefinition& definition, std::string_view spelli
     fail("{} has more tokens than the limit of {}. Check that it is whole.", definition.source, vocabulary_limit);
   }
   definition.spellings.push_back(spelling);
-  definition.kinds.push_back(type == normal ? TokenKind::ordinary : type == byte ? TokenKind::byte : TokenKind::unused);
-  if (type == unknown || type == control || type == user_defined) {
-    definition.added.push_back({.token = token, .spelling = std::string(spelling), .control = type != user_defined});
+  definition.kinds.push_back(type == normal_piece ? TokenKind::ordinary
+                             : type == byte_piece ? TokenKind::byte
+                                                  : TokenKind::unused);
+  if (type == unknown_piece || type == control_piece || type == user_piece) {
+    definition.added.push_back({.token = token, .spelling = std::string(spelling), .control = type != user_piece});
   }
 }
 

@@ -50,7 +50,7 @@ TokenizerDefinition read_tiktoken_model(std::string_view text, const std::string
     fail("{} lacks tokens for some single bytes, so it is not whole. Fetch it again.", source);
   }
   for (const std::string& piece : pieces) {
-    append_typed_token(definition, spell_bytes(piece), normal_token_type);
+    append_typed_token(definition, spell_bytes(piece), normal_piece);
   }
   definition.rank_by_id();
   return definition;

@@ -37,9 +37,10 @@ TokenizerDefinition read_tokenizer(const Checkpoint& checkpoint);
 // For the readers: an added token as tokenizer.json and tokenizer_config.json both write it.
 AddedToken read_added_token(const TokenizerDefinition& definition, const Json& id, const Json& entry);
 
-inline constexpr int64_t normal_token_type = 1;
+// SentencePiece's types of token, whose numbers GGUF shares.
+enum PieceType : int64_t { normal_piece = 1, unknown_piece, control_piece, user_piece, unused_piece, byte_piece };
 
-// For the readers: appends a token of one of SentencePiece's types, whose numbers GGUF shares.
+// For the readers. `type` is as the file has it, so it may be no PieceType.
 void append_typed_token(TokenizerDefinition& definition, std::string_view spelling, int64_t type);
 
 // For the readers: refuses a SentencePiece vocabulary that would turn rare characters into <unk>.

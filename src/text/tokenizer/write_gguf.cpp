@@ -5,13 +5,12 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "text/tokenizer/readers.h"
 #include "text/tokenizer/split_names.h"
 #include "text/tokenizer/turn_ends.h"
 
 namespace sluice {
 namespace {
-
-enum TokenType : int64_t { normal = 1, unknown = 2, control = 3, user_defined = 4, unused = 5, byte = 6 };
 
 struct TokenList {
   std::vector<std::string> spellings;
@@ -36,10 +35,10 @@ std::string spelling_of(const TokenizerDefinition& definition, const AddedToken&
 }
 
 TokenList list_tokens(const TokenizerDefinition& definition, int count) {
-  TokenList list{std::vector<std::string>(count), std::vector<int64_t>(count, unused)};
+  TokenList list{std::vector<std::string>(count), std::vector<int64_t>(count, unused_piece)};
   // llama.cpp stops at a spelling that two tokens share.
   std::unordered_set<std::string> taken{""};
-  const auto offer = [&](Token token, std::string spelling, TokenType type) {
+  const auto offer = [&](Token token, std::string spelling, PieceType type) {
     if (token < count && list.spellings[token].empty() && taken.insert(spelling).second) {
       list.spellings[token] = std::move(spelling);
       list.types[token] = type;
@@ -47,18 +46,21 @@ TokenList list_tokens(const TokenizerDefinition& definition, int count) {
   };
   for (const AddedToken& added : definition.added) {
     const bool is_unknown = definition.alphabet == Alphabet::characters && added.token == definition.unknown_token;
-    offer(added.token, spelling_of(definition, added), is_unknown ? unknown : added.control ? control : user_defined);
+    offer(added.token, spelling_of(definition, added),
+          is_unknown      ? unknown_piece
+          : added.control ? control_piece
+                          : user_piece);
   }
   for (Token token = 0; std::cmp_less(token, definition.spellings.size()); ++token) {
     const TokenKind kind = definition.kinds[token];
     offer(token, std::string(definition.spellings[token]),
-          kind == TokenKind::ordinary ? normal
-          : kind == TokenKind::byte   ? byte
-                                      : unused);
+          kind == TokenKind::ordinary ? normal_piece
+          : kind == TokenKind::byte   ? byte_piece
+                                      : unused_piece);
   }
   for (Token token = 0; token < count; ++token) {
     for (std::string filler = fmt::format("[PAD{}]", token); list.spellings[token].empty(); filler += '_') {
-      offer(token, filler, unused);
+      offer(token, filler, unused_piece);
     }
   }
   return list;
