@@ -1,6 +1,7 @@
 """Runs Sluice and llama.cpp in turn, and prints their ratios and Sluice's share of the hardware's limit.
 
 workloads (ram, disk and quality by default):
+  headline   the README's table and chart: measures the rows of --rows, and keeps the others as they were
   ram        decode and prefill of `small` (0.8 GB), all in memory
   disk       decode and prefill of `wide` (3.7 GB) in a third of its size, from a cold start
   quality    perplexity of `small` over 1,000 tokens
@@ -38,12 +39,15 @@ from pathlib import Path
 from bench.equipment import Equipment
 from bench.gpu_bars import GPU_WORKLOADS
 from bench.hardware import processor
+from bench.headline import GROUPS as ROW_GROUPS
+from bench.headline import headline
 from bench.process import ROOT, BenchError, progress
 from bench.random_blocks import BLOCK_TYPES
 from bench.report import markdown
 from bench.serving import SERVER_WORKLOADS
-from bench.workloads import WORKLOADS
+from bench.workloads import WORKLOADS as PLAIN_WORKLOADS
 
+WORKLOADS = {"headline": headline, **PLAIN_WORKLOADS}
 DEFAULT_WORKLOADS = ["ram", "disk", "quality"]
 TYPE_NAMES = [kind.name for kind in BLOCK_TYPES]
 GROUPS = {"serve": list(SERVER_WORKLOADS), "gpu-bars": list(GPU_WORKLOADS)}
@@ -66,6 +70,19 @@ def type_names(text: str) -> list[str]:
     if unknown := [name for name in names if name not in TYPE_NAMES]:
         raise argparse.ArgumentTypeError(f"there is no type '{unknown[0]}'; choose from {', '.join(TYPE_NAMES)}")
     return names
+
+
+def row_names(text: str) -> list[str]:
+    names = [name for name in text.split(",") if name]
+    if unknown := [name for name in names if name not in ROW_GROUPS]:
+        raise argparse.ArgumentTypeError(f"there are no rows '{unknown[0]}'; choose from {', '.join(ROW_GROUPS)}")
+    return names
+
+
+def add_headline_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("headline").add_argument
+    add("--rows", type=row_names, default="disk,ram", metavar="A,B", help=f"of {', '.join(ROW_GROUPS)} (%(default)s)")
+    add("--ik-bench", type=existing, metavar="PATH", help="ik_llama.cpp's llama-bench, as a second peer in ram")
 
 
 def add_gpu_options(parser: argparse.ArgumentParser) -> None:
@@ -101,6 +118,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--llama-bench", type=existing, metavar="PATH", help="to be the peer in ram, cores, gpu and formats")
     add("--peer-seconds", type=float, default=120, metavar="S", help="stop llama.cpp's decode after this (%(default)s)")
     add("--build-dir", type=Path, default=ROOT / "build", metavar="FOLDER", help="holds sluice and hit_rates (build)")
+    add_headline_options(parser)
     add_gpu_options(parser)
     return parser
 

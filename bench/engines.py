@@ -18,7 +18,7 @@ AVX2_BUILD = "-DGGML_NATIVE=OFF -DGGML_AVX=ON -DGGML_AVX2=ON -DGGML_FMA=ON -DGGM
 
 @dataclass(frozen=True)
 class Trial:
-    """A prefill and a decode, each from an empty context. A count of 0 leaves that part out."""
+    """A prefill and a decode, each from a context of `depth` tokens. A count of 0 leaves that part out."""
 
     model: Path
     prompt: int
@@ -27,6 +27,9 @@ class Trial:
     text: Path | None = None  # whose first tokens are fed; random ones without it
     gpu: bool = False
     memory_bytes: int | None = None  # with a limit, the start is cold
+    gpu_memory_bytes: int | None = None
+    depth: int = 0
+    streams: int = 1
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,9 @@ class Sluice:
 
     def speed(self, trial: Trial, trace: Path | None = None) -> Any:
         flags = ["--device", "cuda", "--threads", trial.threads] if trial.gpu else self.cpu_flags(trial.threads)
-        for name, value in {"--text": trial.text, "--memory": trial.memory_bytes, "--trace": trace}.items():
+        limits = {"--memory": trial.memory_bytes, "--gpu-memory": trial.gpu_memory_bytes}
+        shape = {"--text": trial.text, "--depth": trial.depth, "--batch": trial.streams, "--trace": trace}
+        for name, value in (limits | shape).items():
             flags += [name, value] if value else []
         return self.ask("bench", trial.model, "--prompt", trial.prompt, "--generate", trial.generate, *flags)
 
@@ -66,6 +71,7 @@ class LlamaModule:
 
     python: Path
     limit_s: float  # for one part of a trial
+    states: Path | None = None  # a folder in which a deep context is kept for the next turn
 
     def ask(self, job: str, launcher: Sequence[str] = (), **arguments: Any) -> Any:
         # -I keeps this folder and the benchmark's own PYTHONPATH out of the worker's imports.
@@ -82,8 +88,10 @@ class LlamaModule:
         # Repacking copies the weights out of the mapping, which a small memory cannot hold.
         in_memory = trial.memory_bytes is None
         loading = {"model": trial.model, "threads": trial.threads, "gpu": trial.gpu, "repack": in_memory}
-        parts = {"prefill": tokens[: trial.prompt], "decode": tokens[: trial.generate]}
-        arguments: dict[str, Any] = loading | parts | {"flash_attention": flash_attention}
+        start, rest = tokens[: trial.depth], tokens[trial.depth :]
+        parts = {"start": start, "prefill": rest[: trial.prompt], "decode": rest[: trial.generate]}
+        state = self.states and self.states / f"{trial.model.stem}-{trial.depth}-{flash_attention}"
+        arguments: dict[str, Any] = loading | parts | {"flash_attention": flash_attention, "state": state}
         return self.ask("speed", launcher, warm=in_memory, limit_s=self.limit_s, **arguments)
 
     def perplexity(self, model: Path, tokens: list[int], threads: int) -> float:
@@ -96,14 +104,17 @@ class LlamaBench:
     """The llama-bench program of llama.cpp or of a fork. It draws its own random tokens."""
 
     program: Path
+    flags: tuple[str, ...] = ()
 
     def speed(self, trial: Trial, tokens: list[int], flash_attention: bool, launcher: Sequence[str] = ()) -> Any:
-        flags: list[object] = ["-m", trial.model, "-p", trial.prompt, "-n", trial.generate, "-t", trial.threads]
-        flags += ["-ngl", 999 if trial.gpu else 0, "-fa", int(flash_attention), "-r", 1, "-o", "json"]
+        flags: list[object] = ["-m", trial.model, "-t", trial.threads, "-ngl", 999 if trial.gpu else 0, *self.flags]
+        flags += ["-fa", int(flash_attention), "-r", 1, "-o", "json", "-p", trial.prompt]
+        # Only ik_llama.cpp is asked for a depth, and this is its flag.
+        flags += ["-n", 0, "-gp", f"{trial.depth},{trial.generate}"] if trial.depth else ["-n", trial.generate]
         parts = {}
         for run in json_of([*launcher, self.program, *flags]):
-            name = "prefill" if run["n_prompt"] else "decode"
-            parts[name] = {"tokens": run["n_prompt"] or run["n_gen"], "tokens_per_s": run["avg_ts"]}
+            name = "decode" if run["n_gen"] else "prefill"
+            parts[name] = {"tokens": run["n_gen"] or run["n_prompt"], "tokens_per_s": run["avg_ts"]}
         return parts
 
 

@@ -39,9 +39,22 @@ class Context:
         self.batch = llama.llama_batch_init(BATCH_TOKENS, 0, 1)
         self.position = 0
 
-    def clear(self) -> None:
-        llama.llama_memory_clear(llama.llama_get_memory(self.context), False)
-        self.position = 0
+    def truncate(self, tokens: int) -> None:
+        llama.llama_memory_seq_rm(llama.llama_get_memory(self.context), 0, tokens, -1)
+        self.position = tokens
+
+    def fill(self, tokens: list[int], state: str | None) -> None:
+        """That takes minutes for a long text, so the result is kept in the file `state`."""
+        held, count = (llama.llama_token * len(tokens))(*tokens), ctypes.c_size_t()
+        if state and os.path.exists(state):
+            if not llama.llama_state_load_file(self.context, os.fsencode(state), held, len(held), ctypes.byref(count)):
+                sys.exit(f"llama.cpp cannot read {state}")
+            self.position = count.value
+            return
+        for first in range(0, len(tokens), BATCH_TOKENS):
+            self.feed(tokens[first : first + BATCH_TOKENS])
+        if state:
+            llama.llama_state_save_file(self.context, os.fsencode(state), held, len(held))
 
     def feed(self, tokens: list[int], all_logits: bool = False) -> None:
         self.batch.n_tokens = len(tokens)
@@ -63,21 +76,26 @@ class Context:
 
 
 def timed(context: Context, tokens: list[int], step_tokens: int, limit_s: float) -> dict[str, float]:
-    context.clear()
-    start = time.perf_counter()
+    depth, start = context.position, time.perf_counter()
     for first in range(0, len(tokens), step_tokens):
         context.feed(tokens[first : first + step_tokens])
         if time.perf_counter() - start > limit_s:
             break
-    return {"tokens": context.position, "tokens_per_s": context.position / (time.perf_counter() - start)}
+    done, seconds = context.position - depth, time.perf_counter() - start
+    context.truncate(depth)
+    return {"tokens": done, "tokens_per_s": done / seconds}
 
 
-def speed(prefill: list[int], decode: list[int], warm: bool, limit_s: float, **loading: Any) -> dict[str, Any]:
-    """Each part starts from an empty context, and stops early once it has taken `limit_s`."""
-    context = Context(tokens=max(len(prefill), len(decode)), **loading)
+def speed(
+    start: list[int], prefill: list[int], decode: list[int], warm: bool, limit_s: float, state: str | None, **load: Any
+) -> dict[str, Any]:
+    """Each part follows the tokens of `start`, and stops early once it has taken `limit_s`."""
+    context = Context(tokens=len(start) + max(len(prefill), len(decode)), **load)
+    if start:
+        context.fill(start, state)
     if warm:
         # The model is mapped, so its first use pays for page faults.
-        context.feed(max(prefill, decode, key=len)[:BATCH_TOKENS])
+        timed(context, max(prefill, decode, key=len), BATCH_TOKENS, limit_s=0)
     parts = {"prefill": (prefill, BATCH_TOKENS), "decode": (decode, 1)}
     return {name: timed(context, tokens, step, limit_s) for name, (tokens, step) in parts.items() if tokens}
 

@@ -49,6 +49,7 @@ class Turns:
         speeds = [turn[f"{part}_tokens_per_s"] for turn in self.sluice]
         row = {"part": part, "tokens": self.trial.prompt if part == "prefill" else self.trial.generate}
         row |= {"sluice_tokens_per_s": statistics.median(speeds), "sluice_turns": speeds}
+        row |= {"device": self.sluice[0].get("device")}
         if not self.peer:
             return row
         peer_speeds = {flash: [turn[part]["tokens_per_s"] for turn in turns] for flash, turns in self.peer.items()}
@@ -87,7 +88,7 @@ def trial_on(equipment: Equipment, model: Path, **conditions: Any) -> Trial:
 
 
 def tokens_for_peer(equipment: Equipment, trial: Trial) -> list[int]:
-    count = max(trial.prompt, trial.generate)
+    count = trial.depth + max(trial.prompt, trial.generate)
     if trial.text:
         return equipment.sluice.tokens(trial.model, trial.text, count)
     return random.Random(0).choices(range(RANDOM_TOKEN_LIMIT), k=count)
