@@ -13,6 +13,7 @@
 #include "app/terminal.h"
 #include "app/text_input.h"
 #include "base/log.h"
+#include "text/formats/answer_shape.h"
 
 namespace sluice {
 namespace {
@@ -96,11 +97,17 @@ PreparedChat prepare_prompt(const RunFlags& flags, const Checkpoint& checkpoint,
   return prepared;
 }
 
+// A program gets reasoning as the model wrote it, tags and all, unless it asks, or those are tokens that do not print.
+bool sets_reasoning_apart(const RunFlags& flags, const PreparedChat& prepared) {
+  const bool is_for_person = !flags.load.json && isatty(STDOUT_FILENO) != 0;
+  return is_for_person || flags.reasoning_effort || (prepared.shape && !prepared.shape->markers.empty());
+}
+
 void answer(const RunFlags& flags, const Checkpoint& checkpoint, const Model& model, const Tokenizer& tokenizer,
             TurnOptions options) {
   const PreparedChat prepared = prepare_prompt(flags, checkpoint, tokenizer);
   const std::vector<Token>& prompt = prepared.prompt;
-  options.shape = prepared.shape;
+  options.shape = sets_reasoning_apart(flags, prepared) ? prepared.shape : nullptr;
   const int answer_tokens = std::min(flags.max_tokens.value_or(least_answer_tokens), least_answer_tokens);
   Engine engine(checkpoint, model, place_for_text(model, flags.load.options, prompt.size(), answer_tokens));
   Scheduler scheduler(engine);

@@ -56,7 +56,9 @@ Model describe_model(const Checkpoint& checkpoint, Purpose purpose) {
         "An encoder, such as bert, is for `sluice embed` and --embedding-model.",
         checkpoint.config().source(), model_type, supported);
   }
-  Model model{.architecture = std::string(family->model_type), .gguf_architecture = std::string(family->architecture)};
+  Model model;
+  model.architecture = family->model_type;
+  model.gguf_architecture = family->architecture;
   Loader load(checkpoint, *family, purpose, model);
   family->load(load, model);
   return model;

@@ -16,10 +16,17 @@ def thinker(chatty, tmp_path):
     return folder
 
 
-def test_reasoning_goes_to_standard_error_and_to_a_field_of_its_own(sluice, thinker):
+def test_program_that_does_not_ask_gets_the_whole_text(sluice, thinker):
     answer = json.loads(sluice("run", thinker, "Why?", "--json", *LETTERS).stdout)
+    assert (len(answer["text"]), answer["reasoning"]) == (5, "")
+    assert sluice("run", thinker, "Why?", *LETTERS).stdout == answer["text"] + "\n"
+
+
+def test_reasoning_goes_to_standard_error_and_to_a_field_of_its_own(sluice, thinker):
+    flags = ["--reasoning-effort", "low", *LETTERS]
+    answer = json.loads(sluice("run", thinker, "Why?", "--json", *flags).stdout)
     assert (answer["text"], len(answer["reasoning"])) == ("", 5)
-    streamed = sluice("run", thinker, "Why?", *LETTERS)
+    streamed = sluice("run", thinker, "Why?", *flags)
     assert streamed.stdout == "\n" and answer["reasoning"] in streamed.stderr.splitlines()
 
 
