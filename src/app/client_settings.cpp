@@ -27,7 +27,7 @@ std::string replaced(std::string text, std::string_view old, std::string_view wi
   return text;
 }
 
-std::string shell_word(const std::string& text) { return "'" + replaced(text, "'", R"('\'')") + "'"; }
+std::string single_quoted(const std::string& text) { return "'" + replaced(text, "'", R"('\'')") + "'"; }
 
 // JSON's escapes are TOML's too.
 std::string toml_string(const std::string& text) { return format_json(text); }
@@ -35,7 +35,7 @@ std::string toml_string(const std::string& text) { return format_json(text); }
 std::string exports(std::initializer_list<std::pair<std::string_view, std::string>> variables) {
   std::string lines;
   for (const auto& [name, value] : variables) {
-    lines += fmt::format("export {}={}\n", name, shell_word(value));
+    lines += fmt::format("export {}={}\n", name, single_quoted(value));
   }
   return lines;
 }
@@ -104,7 +104,7 @@ std::string aider_settings(const Connection& server) {
                   {"AIDER_CHECK_UPDATE", "false"},
                   {"LITELLM_LOCAL_MODEL_COST_MAP", "True"}}) +
          "export AIDER_MODEL_METADATA_FILE=\"$HOME/.aider/sluice.json\"\nmkdir -p \"$HOME/.aider\"\n" +
-         fmt::format("printf '%s\\n' {} > \"$AIDER_MODEL_METADATA_FILE\"\n", shell_word(format_json(metadata)));
+         fmt::format("printf '%s\\n' {} > \"$AIDER_MODEL_METADATA_FILE\"\n", single_quoted(format_json(metadata)));
 }
 
 std::string opencode_settings(const Connection& server) {

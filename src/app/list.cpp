@@ -12,7 +12,7 @@
 namespace sluice {
 namespace {
 
-void print_json(const std::vector<hub::CachedModel>& models) {
+void print_as_json(const std::vector<hub::CachedModel>& models) {
   Json rows = Json::array();
   for (const hub::CachedModel& model : models) {
     rows.push_back({{"model", model.name.text()},
@@ -38,7 +38,7 @@ void list(bool json) {
   const std::filesystem::path cache = hub::settings_from_environment().cache;
   const std::vector<hub::CachedModel> models = hub::list_models(cache);
   if (json) {
-    print_json(models);
+    print_as_json(models);
   } else if (models.empty()) {
     note("{} holds no models. Download one with `sluice pull org/repo`.", cache.string());
   } else {
