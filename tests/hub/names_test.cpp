@@ -94,9 +94,9 @@ TEST(Variants, NoTagMeansSafetensorsWhereThereAreBoth) {
 
 TEST(Variants, SentencePieceFileIsTakenOnlyWhereThereIsNoTokenizerJson) {
   EXPECT_EQ(chosen({"config.json", "tokenizer.model", "model.safetensors"}, ""),
-            (Names{"config.json", "tokenizer.model", "model.safetensors"}));
+            (Names{"tokenizer.model", "config.json", "model.safetensors"}));
   EXPECT_EQ(chosen({"config.json", "tokenizer.model", "tokenizer.json", "model.safetensors"}, ""),
-            (Names{"config.json", "tokenizer.json", "model.safetensors"}));
+            (Names{"tokenizer.json", "config.json", "model.safetensors"}));
 }
 
 TEST(Variants, ChoiceDoesNotDependOnTheOrderOfTheListing) {

@@ -47,8 +47,9 @@ def test_queries_of_full_rank_and_halves_that_turn_together(sluice, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["deepseek_v3", "deepseek_v4"])
-def test_eight_bit_rows_change_little(scorer, tiny, name):
-    case = tiny(name)
+@pytest.mark.parametrize("backend", ["scalar", "avx2", "cuda"])
+def test_eight_bit_rows_change_little(scorer_for, tiny, backend, name):
+    case, scorer = tiny(name), scorer_for(backend)
     errors = np.abs(
         scorer.logprobs(case.gguf, case.tokens, "--attention-memory", "8bit", "--chunk", 37) - case.expected
     )
@@ -74,8 +75,10 @@ def test_quantised_file_is_laid_out_as_a_published_one(sluice, tiny, tmp_path, n
         return {t.name: (list(t.shape), t.data.tolist() if t.data.dtype == np.int32 else None) for t in file.tensors}
 
     assert outline(ours) == outline(published)
+    # With one group of experts, nothing reads how many are used.
+    unread = ("nextn_predict_layers", *(["group_used_count"] if getattr(case.model.config, "n_group", 1) == 1 else []))
     for key, field in published.fields.items():
-        if not key.startswith(("GGUF.", "tokenizer.")) and not key.endswith("nextn_predict_layers"):
+        if not key.startswith(("GGUF.", "tokenizer.")) and not key.endswith(unread):
             value = field.contents()[:-1] if key.endswith("compress_ratios") else field.contents()
             assert np.array_equal(ours.fields[key].contents(), value), key
 
