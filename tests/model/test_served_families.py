@@ -74,6 +74,19 @@ def test_prefix_from_memory_or_disk_gives_the_answer_of_a_cold_start(serve, tiny
 
 
 @pytest.mark.parametrize("name", FAMILIES)
+def test_gpu_serves_the_likeliest_token_cold_and_from_a_prefix(build_dir, tmp_path, scorer_for, tiny, name):
+    scorer_for("cuda")
+    case = tiny(name)
+    likeliest = reference.all_logprobs(case.model, case.tokens)[-1].topk(2).values.tolist()
+    flags = ["--device", "cuda", "--gpu-memory", "2G", "--threads", 1]
+    with Server([build_dir / "sluice", "serve", case.gguf], tmp_path, *flags) as server:
+        (_, cold), (cached, warm) = (complete(server, case.tokens) for _ in range(2))
+    assert cached >= len(case.tokens) - CLOSING_TOKENS
+    for answer in (cold, warm):
+        assert answer[0] in [pytest.approx(value, abs=reference.TOLERANCE) for value in likeliest]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
 def test_8_bit_attention_memory_is_smaller_and_changes_little(sluice, tiny, name):
     case = tiny(name)
     flags = ["--device", "cpu", "--json", "--attention-memory"]
