@@ -1,5 +1,6 @@
 # With CMAKE_UNITY_BUILD, the sources of a folder are compiled and linted as one, so that the headers that they share are
-# parsed once. Private names must therefore differ within a folder. A source with flags of its own stays apart.
+# parsed once. A private name must therefore differ from all others that its folder uses, or it hides them. A source
+# with flags of its own stays apart.
 
 # sluice_group_by_folder(TARGET)
 function(sluice_group_by_folder target)

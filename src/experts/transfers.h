@@ -19,7 +19,7 @@ struct Transfer {
   static constexpr int parts = 3;
 
   const StoredExpert* stored = nullptr;
-  int next_part = 0;  // all before `next_offset` in this part has been asked for
+  int next_part = 0;         // all before `next_offset` in this part has been asked for
   uint64_t next_offset = 0;  // in bytes, or in lines if the part is packed
   std::array<int, parts> pieces_out{};
   bool failed = false;

@@ -11,7 +11,8 @@
 namespace sluice {
 
 struct Quantisation {
-  // "awq", "compressed-tensors with 8-bit integers" and the like. Empty where Sluice reads the method, or there is none.
+  // "awq", "compressed-tensors with 8-bit integers" and the like. Empty where Sluice reads the method, or there is
+  // none.
   std::string unsupported;
   bool has_zero_points = false;
   // How many rows, and how many columns, may share a scale. They need not divide a matrix.

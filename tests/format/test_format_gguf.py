@@ -157,7 +157,7 @@ def test_split_loads_by_any_part_and_a_missing_part_is_named(format_probe, llama
     command = [llama_tool("llama-gguf-split"), "--split-max-tensors", "3", *options, tmp_path / "whole.gguf"]
     subprocess.run([*command, folder / "v1.5 é"], check=True, capture_output=True)
     parts = sorted(folder.iterdir())
-    assert len(parts) == 3 + len(options)
+    assert len(parts) == -(-len(tensors) // 3) + len(options)
     for path in [*parts, folder]:
         np.testing.assert_equal(format_probe.matrices(path, tensors), tensors)
         assert format_probe.describe(path)["config"]["model_type"] == "llama"

@@ -134,7 +134,7 @@ Json read_tools(const Field& body) {
   return tools;
 }
 
-std::string name_of(const Json& tool) { return tool["function"]["name"].get<std::string>(); }
+std::string tool_name(const Json& tool) { return tool["function"]["name"].get<std::string>(); }
 
 std::string read_tool_name(const Field& field, const std::set<std::string>& offered) {
   std::string name = required_text(field);
@@ -155,7 +155,7 @@ void read_tool_choice(const Field& choice, Chat& chat) {
       allowed.insert(read_tool_name(tool["function"]["name"], offered));
     }
     std::erase_if(chat.tools.get_ref<Json::array_t&>(),
-                  [&](const Json& tool) { return !allowed.contains(name_of(tool)); });
+                  [&](const Json& tool) { return !allowed.contains(tool_name(tool)); });
     chat.tool_choice = read_tool_mode(choice["allowed_tools"]["mode"]);
   } else {
     refuse_other_tool_types(choice);
