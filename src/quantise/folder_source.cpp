@@ -59,7 +59,7 @@ SourceTensor as_integers(SourceTensor tensor) {
 SourceTensor stacked_experts(const Checkpoint& checkpoint, std::string name, std::span<const StoredExpert> experts,
                              size_t part) {
   const MatrixShape shape = experts.front()[part].shape;
-  const RowReader reader = [&checkpoint, experts, part, shape](uint64_t first_row, std::span<std::byte> out) {
+  RowReader reader = [&checkpoint, experts, part, shape](uint64_t first_row, std::span<std::byte> out) {
     for (uint64_t offset = first_row * shape.row_bytes(); !out.empty();) {
       const uint64_t within = offset % shape.bytes();
       const uint64_t bytes = std::min<uint64_t>(out.size(), shape.bytes() - within);

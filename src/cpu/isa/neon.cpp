@@ -125,7 +125,8 @@ struct Neon {
         return bits_as<uint8x16_t>(U32x4{table[at[0]], table[at[1]], table[at[2]], table[at[3]]});
       }
     };
-    return joined(sixteen(indices), sixteen(indices + 16 / sizeof(Entry)));
+    constexpr int entries = 16 / sizeof(Entry);
+    return joined(sixteen(indices), sixteen(indices + entries));
   }
 
   SLUICE_INLINE static U8x32 repeat_bytes(uint32_t word) {

@@ -114,7 +114,7 @@ std::vector<std::string_view> find_efforts(const Trial& trial, std::string_view 
   const auto is_named = [&](std::string_view level) {
     return has_in_order(source, {fmt::format("'{}'", level)}) || has_in_order(source, {fmt::format("\"{}\"", level)});
   };
-  const std::vector<std::string_view> usual = {"low", "medium", "high"};
+  std::vector<std::string_view> usual = {"low", "medium", "high"};
   const std::string unknown = has_in_order(source, {"reasoning_effort"}) ? render("trialeffort") : "trialeffort";
   if (has_in_order(unknown, {"rialeffort"}) || std::ranges::none_of(effort_levels, is_named)) {
     return usual;  // it writes whatever level it is given, or has none
