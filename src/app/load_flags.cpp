@@ -48,7 +48,7 @@ void add_memory_option(Command& command, LoadOptions& options) {
 }
 
 void add_threads_option(Command& command, LoadOptions& options) {
-  command.option("--threads", options.threads, 1, 512, "CPU threads (default: one for each usable core)");
+  command.option("--threads", options.threads, 1, 512, "CPU threads (default: one for each usable physical core)");
 }
 
 void add_isa_option(Command& command, LoadOptions& options) {

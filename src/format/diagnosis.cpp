@@ -59,6 +59,9 @@ void refuse_impostor(const File& file) {
   if (start.empty()) {
     fail("{} is empty. The download is incomplete: run `sluice pull` again.", name);
   }
+  if (start.find_first_not_of('\0') == std::string::npos && name.ends_with(".gguf.partial")) {
+    fail("{} is what an unfinished `sluice quantize` left. Run that again.", name);
+  }
   if (start.find_first_not_of('\0') == std::string::npos) {
     fail("{} starts with nothing but zeros. The download is incomplete: run `sluice pull` again.", name);
   }

@@ -44,7 +44,11 @@ std::optional<Family> find_family(std::string_view model_type, bool is_gguf) {
 bool is_chat_architecture(std::string_view model_type) { return find_family(model_type, true).has_value(); }
 
 Model describe_model(const Checkpoint& checkpoint, Purpose purpose) {
-  const std::string_view model_type = checkpoint.config().text("model_type").value_or("unnamed");
+  const std::string_view model_type = checkpoint.config().text("model_type").value_or("");
+  if (model_type.empty()) {
+    fail("{} has no model_type, which names a model's architecture. Check the file against the model's source.",
+         checkpoint.config().source());
+  }
   const std::optional<Family> family = find_family(model_type, checkpoint.container() == Container::gguf);
   if (!family) {
     std::string supported;

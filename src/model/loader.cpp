@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "format/diagnosis.h"
 
 namespace sluice {
 namespace {
@@ -148,6 +149,12 @@ Rope Loader::rope(int rotary_width, std::string_view prefix) const {
 LayerLoader::LayerLoader(Loader& load, int index)
     : Tensors(load.checkpoint(), load.family(), load.model(), load.norm_epsilon(), index), load_(load), index_(index) {}
 
+void Loader::keep_out_of_gguf(std::string_view feature) const {
+  if (purpose_ == Purpose::write_gguf) {
+    fail("{} has {} that a GGUF cannot describe. Run the folder as it is.", settings().raw().source(), feature);
+  }
+}
+
 std::optional<std::string_view> LayerLoader::type() const {
   if (!settings().has("layer_types")) {
     return std::nullopt;
@@ -160,13 +167,22 @@ std::optional<std::string_view> LayerLoader::type() const {
   return types[index_];
 }
 
+bool LayerLoader::is_stated_local(bool usual) const {
+  if (!type()) {
+    return usual;
+  }
+  if (type() != "full_attention" && type() != "sliding_attention" && type() != "chunked_attention") {
+    settings().refuse(fmt::format("a layer of the type '{}'", printable(*type())));
+  }
+  return type() != "full_attention";
+}
+
 bool LayerLoader::is_local(int period) const {
   const bool usual = (index_ + 1) % period != 0;
-  const bool is_local = type() ? type() != "full_attention" : usual;
-  if (is_local != usual && load_.purpose() == Purpose::write_gguf) {
-    settings().refuse("an order of local and full attention that a GGUF of its family cannot state");
+  if (is_stated_local(usual) != usual) {
+    load_.keep_out_of_gguf("an order of local and full attention");
   }
-  return is_local;
+  return is_stated_local(usual);
 }
 
 Heads LayerLoader::heads() const {

@@ -35,6 +35,8 @@ class Loader : private FamilySettings, public Tensors {
   const Settings& settings() const { return settings_; }
   int width() const { return model().width; }
   Purpose purpose() const { return purpose_; }
+  // The model has a feature that runs, but that a GGUF of its family has no key for. Fails if one is being written.
+  void keep_out_of_gguf(std::string_view feature) const;
 
   Embedding embedding(float scale = 1) const;
   // As many as the settings say, or `count`. Those that predict further tokens are left out.
@@ -77,7 +79,9 @@ class LayerLoader : public Tensors {
   Loader& load() const { return load_; }
   // This layer's entry in config.json's `layer_types`, or nothing.
   std::optional<std::string_view> type() const;
-  // Whether it attends to recent tokens only. Unless `type` says otherwise, all but each `period`th layer do.
+  // Whether it attends to recent tokens only, as `type` says if there is one.
+  bool is_stated_local(bool usual) const;
+  // The same, where a GGUF takes that of all but each `period`th layer.
   bool is_local(int period) const;
 
   Heads heads() const;

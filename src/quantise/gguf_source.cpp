@@ -58,6 +58,7 @@ Source gguf_source(const Checkpoint& checkpoint, const Model& model) {
     const GgufHeader header = read_gguf_header(file);
     if (&file == &checkpoint.files().front()) {
       source.stored_keys = copy_keys(file, header);
+      source.file_type = header.metadata.integer("general.file_type");
     }
     for (size_t index = 0; index < header.tensors.size(); ++index) {
       SourceTensor& tensor = source.tensors.emplace_back(describe(file, header, index));

@@ -30,10 +30,13 @@ Layout lay_out(const Source& source, const Mix& mix) {
   for (const auto& [key, value] : source.keys.values()) {
     writer.add_key(key, value);
   }
-  writer.add_key("general.file_type", int64_t{mix.file_type});
+  Layout layout{.encodings = choose_encodings(mix, source.tensors)};
+  // Other programs show this as the file's type, which mere copying does not change.
+  const bool is_copy = std::ranges::equal(layout.encodings, source.tensors, {}, &Encoding::name,
+                                          [](const SourceTensor& tensor) { return tensor.encoding.name; });
+  writer.add_key("general.file_type", is_copy ? source.file_type.value_or(mix.file_type) : mix.file_type);
   writer.add_key("general.quantization_version", block_layouts_version);
 
-  Layout layout{.encodings = choose_encodings(mix, source.tensors)};
   for (size_t index = 0; index < source.tensors.size(); ++index) {
     const SourceTensor& tensor = source.tensors[index];
     const Encoding& encoding = layout.encodings[index];

@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 #include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,7 @@ struct Source {
   Metadata keys;
   std::vector<std::string> stored_keys;  // each with its value, in the bytes of another GGUF
   std::vector<SourceTensor> tensors;
+  std::optional<int64_t> file_type;  // a GGUF's general.file_type
 };
 
 // All of its tensors, even those that Sluice does not run, and every key that stays true.

@@ -1,5 +1,8 @@
 """`sluice quantize` writes each family's folder as the GGUF that llama.cpp expects."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 
@@ -25,3 +28,19 @@ def test_folder_and_published_gguf_are_quantised_to_the_same_model(sluice, llama
     if not RECIPES[name].beyond_llama_cpp:
         ours, published = (llama_logprobs(llama_tool("llama-perplexity"), file, 150)[1] for file in files)
         assert np.median(np.abs(ours - published)) < tolerance
+
+
+@pytest.mark.parametrize(
+    ("change", "runs", "words"),
+    [
+        ({"swiglu_limit": 0.5}, True, "swiglu_limit that a GGUF cannot describe"),
+        ({"layer_types": ["full_attention"] * 8}, True, "Run the folder as it is"),
+        ({"layer_types": ["sliding_attention", "Full_Attention"] * 4}, False, "type 'Full_Attention'"),
+        ({"model_type": None}, False, "has no model_type"),
+    ],
+)
+def test_setting_is_never_dropped_or_guessed(sluice, tiny, tmp_path, change, runs, words):
+    folder = shutil.copytree(tiny("gpt_oss").folder, tmp_path / "changed")
+    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | change))
+    assert (sluice("plan", folder, check=False).returncode == 0) == runs
+    assert words in sluice("quantize", folder, tmp_path / "changed.gguf", check=False).stderr

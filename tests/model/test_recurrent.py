@@ -76,4 +76,4 @@ def test_uneven_attention_layers_run_but_are_not_written_as_gguf(sluice, scorer_
     folder, tokens = save_folder(model, tmp_path / "uneven"), list(range(40, 52))
     scorer_for("scalar").check([folder], tokens, reference.logprobs(model, tokens), reference.TOLERANCE)
     result = sluice("quantize", folder, tmp_path / "written.gguf", check=False)
-    assert result.returncode == 1 and "uneven intervals" in result.stderr
+    assert result.returncode == 1 and "uneven order" in result.stderr

@@ -116,6 +116,7 @@ def test_quantised_source_is_rounded_again_only_where_that_saves_room(sluice, qu
     assert relative_error(smaller[name], before[name]) < 0.08
     larger = tensors_of(quantize(source, tmp_path / "larger.gguf", "Q8_0"))
     assert all(np.array_equal(larger[name].data, before[name].data) for name in before)
+    assert keys_of(tmp_path / "larger.gguf")["general.file_type"] == keys_of(source)["general.file_type"]
 
 
 @pytest.mark.parametrize(

@@ -150,8 +150,8 @@ void load_latent_model(Loader& load, Model& model, std::optional<RotaryPairs> in
   Rope rope = load.rope(heads.rotated);
   rope.pairs = settings.flag("rope_interleave", true) ? RotaryPairs::neighbours : RotaryPairs::halves;
   refuse_other_designs(settings);
-  if (load.purpose() == Purpose::write_gguf && (rope.pairs == RotaryPairs::halves || rope.magnitude != 1)) {
-    fail("{} has a rotation that a GGUF cannot describe. Run the folder as it is.", settings.raw().source());
+  if (rope.pairs == RotaryPairs::halves || rope.magnitude != 1) {
+    load.keep_out_of_gguf("a rotation");
   }
   model.embedding = load.embedding();
   std::vector<int64_t> own_indexers;

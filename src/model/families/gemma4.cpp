@@ -99,9 +99,7 @@ void load_gemma4(Loader& load, Model& model) {
   model.embedding = load.embedding(std::sqrt(static_cast<float>(load.width())));
   for (const LayerLoader& layer : load.layers()) {
     const int index = layer.index();
-    const bool is_local = index < std::ssize(listed) ? listed[index] != 0
-                          : layer.type()             ? layer.type() != "full_attention"
-                                                     : (index + 1) % 6 != 0;
+    const bool is_local = index < std::ssize(listed) ? listed[index] != 0 : layer.is_stated_local((index + 1) % 6 != 0);
     const Attention attention = gemma_attention(layer, is_local ? local : global);
     model.add(attention);
     model.add(gemma_feed_forward(layer));

@@ -14,8 +14,18 @@ Conversion every_other(int first, int hidden) {
           }};
 }
 
+Activation clamped_activation(const Loader& load) {
+  constexpr Activation usual{.linear = 1.702F, .limit = 7, .up_offset = 1};
+  Activation own = usual;
+  own.linear = load.settings().factor("swiglu_alpha", usual.linear);
+  own.limit = load.settings().factor("swiglu_limit", usual.limit);
+  if (own.linear != usual.linear || own.limit != usual.limit) {
+    load.keep_out_of_gguf("a swiglu_alpha or swiglu_limit");
+  }
+  return own;
+}
+
 RoutedExperts biased_experts(const LayerLoader& layer) {
-  const Settings& settings = layer.load().settings();
   const ExpertLayer experts = layer.experts();
   const int hidden = experts.up.rows;
   return {.norm = layer.norm("post_attention_norm"),
@@ -24,9 +34,7 @@ RoutedExperts biased_experts(const LayerLoader& layer) {
           .biases = {layer.floats("ffn_gate_exps.bias", {experts.count, hidden}, every_other(0, hidden)),
                      layer.floats("ffn_up_exps.bias", {experts.count, hidden}, every_other(1, hidden)),
                      layer.floats("ffn_down_exps.bias", {experts.count, experts.down.rows})},
-          .activation = {.linear = settings.factor("swiglu_alpha", 1.702F),
-                         .limit = settings.factor("swiglu_limit", 7),
-                         .up_offset = 1}};
+          .activation = clamped_activation(layer.load())};
 }
 
 void load_gpt_oss(Loader& load, Model& model) {

@@ -22,13 +22,12 @@ Attention llama4_attention(const LayerLoader& layer) {
       layer.index() < std::ssize(listed) ? listed[layer.index()] != 0 : (layer.index() + 1) % period != 0;
   const bool usually_normed = settings.raw().integer("num_experts") != maverick_experts;
   const bool is_normed = settings.flag("use_qk_norm", usually_normed || !layer.is_gguf());
-  if (load.purpose() == Purpose::write_gguf &&
-      (is_normed != usually_normed || rotates != layer.is_local(llama4_period))) {
-    fail("{} has attention settings that a GGUF cannot describe. Run the folder as it is.", settings.raw().source());
+  if (is_normed != usually_normed || rotates != layer.is_local(llama4_period)) {
+    load.keep_out_of_gguf("attention settings");
   }
 
   Attention attention{.norm = layer.norm("attn_norm"), .heads = layer.heads(), .matrices = layer.attention()};
-  if (layer.type() ? layer.type() != "full_attention" : rotates) {
+  if (layer.is_stated_local(rotates)) {
     attention.window = {settings.count({"attention_chunk_size", "attention.sliding_window"}, INT32_MAX, llama4_chunk),
                         true};
   }

@@ -19,9 +19,8 @@ bool has_qwen_attention(const LayerLoader& layer) {
     return !layer.has("ssm_a");
   }
   const bool attends = types.empty() ? is_due : is_attention(layer, {"linear_attention"});
-  if (attends != is_due && layer.load().purpose() == Purpose::write_gguf) {
-    fail("{} has attention layers at uneven intervals, which a GGUF cannot describe. Run the folder as it is.",
-         settings.raw().source());
+  if (attends != is_due) {
+    layer.load().keep_out_of_gguf("an uneven order of attention layers");
   }
   return attends;
 }
