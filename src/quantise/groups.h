@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <span>
 
 namespace sluice {
 
-inline const float EXPERIMENT_BIAS = getenv("BIAS") ? atof(getenv("BIAS")) : 0;
 using Lanes = float __attribute__((vector_size(16)));
 inline constexpr int lane_count = 4;
 
@@ -44,14 +42,9 @@ class Groups {
         weights_[i][lane] = weights[lane * size + i];
       }
     }
-    Lanes total{};
     for (const Lanes weight : weights_) {
       least_ = lesser(least_, weight);
       most_ = greater(most_, weight);
-      total += magnitude(weight);
-    }
-    for (int i = 0; i < size; ++i) {
-      importance_[i] = EXPERIMENT_BIAS == 0 ? splat(1) : total * (EXPERIMENT_BIAS / size) + magnitude(weights_[i]);
     }
   }
 
@@ -69,7 +62,7 @@ class Groups {
     for (int i = 0; i < size; ++i) {
       const Lanes shifted = weights_[i] + grid.offset;
       const Lanes miss = nearest(shifted * per_step, 0, grid.top) * grid.step - shifted;
-      sum += miss * miss * importance_[i];
+      sum += miss * miss;
     }
     return sum;
   }
@@ -88,7 +81,6 @@ class Groups {
  private:
   int count_;
   std::array<Lanes, size> weights_{};
-  std::array<Lanes, size> importance_;
   Lanes least_{};
   Lanes most_{};
 };
