@@ -12,7 +12,7 @@ namespace {
 
 // One new token has too few queries to keep the threads busy, so its context is cut into parts that are merged
 // afterwards. The cut depends on the context alone: the thread count must not change a sum.
-constexpr int least_part_pages = 8;
+constexpr int least_part_pages = 2;
 constexpr int most_parts = 32;
 
 // Consecutive new tokens of one sequence that fall in one page.
@@ -42,6 +42,12 @@ struct Softmax {
   static int floats_for(int queries, int head_size) { return queries * head_size + 2 * round_up(queries, 16); }
   Softmax(float* memory, int queries, int head_size)
       : mixes(memory), peaks(mixes + queries * head_size), totals(peaks + round_up(queries, 16)) {}
+
+  void clear(int queries, int head_size) const {
+    std::fill_n(mixes, queries * head_size, 0.0F);
+    std::fill_n(peaks, queries, no_score);
+    std::fill_n(totals, queries, 0.0F);
+  }
 
   float* mixes;
   float* peaks;
@@ -79,8 +85,10 @@ class Attention {
   void attend() {
     const std::span<const Tile> tiles = list_tiles();
     const int tasks = static_cast<int>(tiles.size()) * heads_.kv;
-    work_.pool.for_each(tasks, [&](int task, int thread) {
-      attend_tile(tiles[task % tiles.size()], static_cast<int>(task / tiles.size()), work_.scratch_of(thread));
+    const int bundle = heads_in_task(tiles);
+    work_.pool.for_each(tasks / bundle, [&](int task, int thread) {
+      attend_tile(tiles[task % tiles.size()], static_cast<int>(task / tiles.size()) * bundle, bundle,
+                  work_.scratch_of(thread));
     });
     if (!partials_.empty()) {
       work_.pool.for_each(tasks, [&](int task, int /*thread*/) {
@@ -193,35 +201,60 @@ class Attention {
     return {partials_.data() + index * partial_floats(), tile.queries, heads_.size};
   }
 
-  void attend_tile(const Tile& tile, int kv_head, ThreadScratch& scratch) const {
-    const Softmax softmax = tile.parts > 1 ? partial_of(tile, tile.part, kv_head)
-                                           : Softmax(scratch.attention.softmax, tile.queries, heads_.size);
-    std::fill_n(softmax.mixes, tile.queries * heads_.size, 0.0F);
-    std::fill_n(softmax.peaks, tile.queries, no_score);
-    std::fill_n(softmax.totals, tile.queries, 0.0F);
+  // A page's heads lie side by side, and memory is read faster in long runs. So where every tile is a part, and has a
+  // softmax for each head, a task takes as many heads as leave the threads enough to share.
+  int heads_in_task(std::span<const Tile> tiles) const {
+    constexpr int least_thread_tasks = 8;
+    int heads = 1;
+    if (std::ranges::all_of(tiles, [](const Tile& tile) { return tile.parts > 1; })) {
+      heads = std::clamp<int>(tiles.size() * heads_.kv / (least_thread_tasks * work_.pool.threads()), 1, heads_.kv);
+    }
+    while (heads_.kv % heads != 0) {
+      --heads;
+    }
+    return heads;
+  }
+
+  void attend_tile(const Tile& tile, int first_head, int heads, ThreadScratch& scratch) const {
+    const auto softmax_of = [&](int kv_head) {
+      return tile.parts > 1 ? partial_of(tile, tile.part, kv_head)
+                            : Softmax(scratch.attention.softmax, tile.queries, heads_.size);
+    };
     std::array<const float*, attention_rows> queries{};
     std::array<int, attention_rows> first{};  // counted from the start of the page at hand
     std::array<int, attention_rows> end{};
     for (int query = 0; query < tile.queries; ++query) {
-      queries[query] = head_of(op_.queries, tile, query, kv_head);
+      queries[query] = head_of(op_.queries, tile, query, first_head);
       first[query] = first_visible(position_of(tile, query)) - tile.first_page * page_tokens;
       end[query] = position_of(tile, query) + 1 - tile.first_page * page_tokens;
     }
     const std::span<const int32_t> pages = heads_.pages_of(*tile.sequence);
     for (int page = tile.first_page; page < tile.end_page; ++page) {
       const int stored = std::min(page_tokens, end[tile.queries - 1]);
-      const Half* keys = heads_.halves(work_.kernels, pages[page], kv_head, stored, scratch.attention.page);
-      work_.kernels.attend_page({tile.queries, heads_.size, queries.data(), first.data(), end.data(), stored, keys,
-                                 keys + page_tokens * heads_.size,
-                                 page + 1 < tile.end_page ? heads_.start(pages[page + 1], kv_head) : nullptr,
-                                 softmax.peaks, softmax.totals, softmax.mixes});
+      // After a part's last page, the thread most likely goes on to the next part.
+      const bool goes_on = page + 1 < tile.end_page || tile.part + 1 < tile.parts;
+      const Half* next_page = goes_on ? heads_.start(pages[page + 1], first_head) : nullptr;
+      for (int head = first_head; head < first_head + heads; ++head) {
+        const Softmax softmax = softmax_of(head);
+        if (page == tile.first_page) {
+          softmax.clear(tile.queries, heads_.size);
+        }
+        for (int query = 0; heads > 1 && query < tile.queries; ++query) {
+          queries[query] = head_of(op_.queries, tile, query, head);
+        }
+        const Half* keys = heads_.halves(work_.kernels, pages[page], head, stored, scratch.attention.page);
+        work_.kernels.attend_page({tile.queries, heads_.size, queries.data(), first.data(), end.data(), stored, keys,
+                                   keys + page_tokens * heads_.size,
+                                   head + 1 < first_head + heads ? heads_.start(pages[page], head + 1) : next_page,
+                                   softmax.peaks, softmax.totals, softmax.mixes});
+      }
       for (int query = 0; query < tile.queries; ++query) {
         first[query] -= page_tokens;
         end[query] -= page_tokens;
       }
     }
     if (tile.parts == 1) {
-      write_out(tile, kv_head, softmax);
+      write_out(tile, first_head, softmax_of(first_head));
     }
   }
 

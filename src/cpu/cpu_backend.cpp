@@ -31,6 +31,19 @@ class HostBuffer final : public Buffer {
 // Small matrices share slabs, so that they too lie in huge pages.
 constexpr uint64_t slab_bytes = 512 * mib;
 
+// Attention stores all of a step's tokens before any attends, so each may pose as a sequence. Its context is then cut
+// into the parts that it would be alone.
+Step token_by_token(Step step, std::vector<StepSequence>& singles) {
+  singles.clear();
+  for (const StepSequence& sequence : step.sequences) {
+    for (int token = 0; token < sequence.tokens; ++token) {
+      singles.push_back({1, sequence.position + token, sequence.pages, sequence.window_pages, sequence.state});
+    }
+  }
+  step.sequences = singles;
+  return step;
+}
+
 class CpuBackend final : public Backend, private RecurrentOperations {
  public:
   CpuBackend(const Kernels& kernels, int threads)
@@ -83,17 +96,21 @@ class CpuBackend final : public Backend, private RecurrentOperations {
   }
 
   uint64_t scratch_bytes(const StepLimits& limits) const override {
-    return operation_bytes(limits) + RotaryTable::bytes_for(limits) + work_.thread_pages.size_bytes();
+    return operation_bytes(limits) + all_panel_bytes(limits) + RotaryTable::bytes_for(limits) +
+           work_.thread_pages.size_bytes();
   }
 
   void reserve(const StepLimits& limits) override {
     work_.scratch.reserve(operation_bytes(limits));
+    work_.panels.reserve(all_panel_bytes(limits));
     angles_.reserve(limits);
   }
 
   void run(const Step& step, FunctionRef<void()> issue) override {
     step_ = step;
-    work_.in_bulk = step.in_bulk;
+    work_.verifies = step.routine == Routine::verify;
+    work_.in_bulk = step.in_bulk && !work_.verifies;
+    attended_ = work_.verifies ? token_by_token(step, singles_) : step;
     angles_.forget();
     issue();
     clock_.enter(Phase::other);
@@ -127,7 +144,7 @@ class CpuBackend final : public Backend, private RecurrentOperations {
   }
 
   void blend(const Blend& op) override { cpu::blend(work_, op); }
-  void attend(const Attend& op) override { cpu::attend(cleared(), angles_, step_, op); }
+  void attend(const Attend& op) override { cpu::attend(cleared(), angles_, attended_, op); }
   void gated_mlp(const GatedMlp& op) override { cpu::gated_mlp(cleared(), op); }
   void route(const Route& op) override { cpu::route(cleared(), step_, op); }
   void mix_experts(const MixExperts& op) override { cpu::mix_experts(cleared(), op); }
@@ -141,9 +158,18 @@ class CpuBackend final : public Backend, private RecurrentOperations {
   PhaseTimes take_times() override { return clock_.take(); }
 
  private:
+  static int widest_input(const StepLimits& limits) {
+    return std::max({limits.width, limits.heads * limits.head_size, limits.input_width});
+  }
+
+  uint64_t all_panel_bytes(const StepLimits& limits) const {
+    const uint64_t columns = std::max(widest_input(limits), limits.latent_heads * limits.latent_width);
+    return work_.has_panels() ? std::max(panel_bytes(limits.tokens, columns), feed_forward_panel_bytes(limits)) + 64
+                              : 0;
+  }
+
   uint64_t operation_bytes(const StepLimits& limits) const {
-    const int widest = std::max({limits.width, limits.heads * limits.head_size, limits.input_width});
-    return std::max({Operand::bytes_for(limits.tokens, widest), attention_scratch_bytes(limits),
+    return std::max({Operand::bytes_for(limits.tokens, widest_input(limits)), attention_scratch_bytes(limits),
                      feed_forward_scratch_bytes(limits), latent_.scratch_bytes(limits)});
   }
 
@@ -157,7 +183,9 @@ class CpuBackend final : public Backend, private RecurrentOperations {
   const RecurrentKernels& recurrent_kernels_;
   RotaryTable angles_;
   Step step_;
-  HostLatentOperations latent_{work_, step_};
+  Step attended_;  // the same, as attention takes it
+  std::vector<StepSequence> singles_;
+  HostLatentOperations latent_{work_, step_, attended_};
   PhaseClock clock_;
   std::vector<Pages> slabs_;
   uint64_t slab_used_bytes_ = 0;

@@ -14,8 +14,8 @@ namespace {
 int hidden_rows(int tokens, int chosen) { return std::max(tokens, std::min(tokens * chosen, 512)); }
 
 Operand hidden_operand(Workspace& work, int rows, const MatrixShape& down) {
-  const bool as_strips = work.reads_strips(down.type);
-  return {work.scratch, static_cast<uint64_t>(rows), down.columns, !as_strips, as_strips};
+  return {work.scratch, static_cast<uint64_t>(rows), down.columns, work.reads_values(down.type),
+          work.reads_strips(down.type)};
 }
 
 const float* bias_of(const float* biases, const MatrixShape& shape, int expert) {
@@ -153,6 +153,12 @@ uint64_t feed_forward_scratch_bytes(const StepLimits& limits) {
                            Operand::bytes_for(hidden_rows(limits.tokens, limits.chosen_experts), limits.expert_width);
   return Operand::bytes_for(tokens, limits.width) + std::max({Operand::bytes_for(tokens, limits.mlp_width), mixture,
                                                               Scratch::bytes_for<float>(tokens * limits.experts)});
+}
+
+uint64_t feed_forward_panel_bytes(const StepLimits& limits) {
+  return std::max(
+      panel_bytes(limits.tokens, limits.mlp_width),
+      panel_bytes(hidden_rows(limits.tokens, limits.chosen_experts), std::max(limits.width, limits.expert_width)));
 }
 
 void gated_mlp(Workspace& work, const GatedMlp& op) {

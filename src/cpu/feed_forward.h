@@ -7,6 +7,7 @@
 namespace sluice::cpu {
 
 uint64_t feed_forward_scratch_bytes(const StepLimits& limits);
+uint64_t feed_forward_panel_bytes(const StepLimits& limits);
 
 void gated_mlp(Workspace& work, const GatedMlp& op);
 void mix_experts(Workspace& work, const MixExperts& op);

@@ -1,5 +1,10 @@
 // Asks the processor which kernels it can run.
 #include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -19,12 +24,29 @@ struct Tables {
   const RecurrentKernels* recurrent;
 };
 
+#if defined(__x86_64__)
+// Linux, from 5.16 on, lets a process use the tile registers once it has asked.
+bool is_granted_amx() {
+  constexpr unsigned tiles_and_bfloat16 = 1U << 24 | 1U << 22;
+  constexpr int request_permission = 0x1023;
+  constexpr int tile_data = 18;
+  unsigned unused = 0;
+  unsigned features = 0;
+  return __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+         (features & tiles_and_bfloat16) == tiles_and_bfloat16 && __builtin_cpu_supports("avx512bf16") &&
+         syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+}
+#endif
+
 std::vector<Tables> usable_tables() {
   std::vector<Tables> usable;
 #if defined(__x86_64__)
   // These also check that the operating system saves the registers. Every processor with AVX2 and FMA has F16C.
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512vnni")) {
+    if (is_granted_amx()) {
+      usable.push_back({&amx_kernels(), &avx512_encoder_kernels(), &avx512_recurrent_kernels()});
+    }
     usable.push_back({&avx512_kernels(), &avx512_encoder_kernels(), &avx512_recurrent_kernels()});
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {

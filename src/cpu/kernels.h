@@ -35,7 +35,14 @@ struct Input {
 
 // Rows that the kernels for many tokens work on at a time, or a multiple of that.
 inline constexpr int tile_rows = 32;
-inline constexpr int tile_bytes = 32 * 1024;
+inline constexpr int tile_bytes = 64 * 1024;
+inline constexpr int most_tiled_tokens = 256;  // in one job
+// From this many tokens on, unpacking a tile costs less than unpacking every row for every token.
+inline constexpr int usual_least_tiled_tokens = 4;
+
+// A panel holds up to 16 tokens in bfloat16, for a matrix unit. Whoever reads one may read 64 bytes past its end.
+inline constexpr int panel_tokens = 16;
+constexpr uint64_t panel_bytes(uint64_t tokens, uint64_t columns) { return 2 * tokens * columns; }
 
 // out[token * out_stride + row] = weights[row] . inputs[token]
 struct Multiply {
@@ -43,9 +50,10 @@ struct Multiply {
   const std::byte* weights;
   const Input* inputs;  // [tokens]
   int tokens;
-  float* out;  // aligned to 64 bytes; `multiply_tiles` may write up to the next multiple of `tile_rows`
+  float* out;  // the kernels for many tokens may write up to the next multiple of `tile_rows`
   int out_stride;
-  std::byte* tile;  // [tile_bytes] of scratch
+  std::byte* tile;                    // [tile_bytes] of scratch
+  const std::byte* panels = nullptr;  // the same tokens, for `multiply_panels`
 };
 
 inline constexpr int attention_rows = 48;
@@ -89,11 +97,17 @@ struct Kernels {
   float (*log_sum_exp)(const float* in, int count);
   // Reads memory as fast as a kernel could; `count` is a multiple of 64.
   float (*sum)(const float* in, size_t count);
+  // From how many tokens on `multiply_rows` is the slower way.
+  int (*least_tiled_tokens)(TensorType) = [](TensorType) { return usual_least_tiled_tokens; };
+  // With a matrix unit, these take the place of `quantise` and `multiply_tiles` for weights that would read strips.
+  void (*pack_panel)(const Input* inputs, int tokens, int columns, std::byte* panel) = nullptr;
+  void (*multiply_panels)(const Multiply&) = nullptr;
 };
 
 const Kernels& scalar_kernels();
 const Kernels& avx2_kernels();
 const Kernels& avx512_kernels();
+const Kernels& amx_kernels();
 const Kernels& neon_kernels();
 
 // Fails where this processor lacks that instruction set.

@@ -12,8 +12,9 @@ namespace sluice::cpu {
 
 class HostLatentOperations final : public LatentOperations {
  public:
-  // `step` is always the current one.
-  HostLatentOperations(Workspace& work, const Step& step) : work_(work), step_(step) {}
+  // `step` is always the current one, and `attended` the same as attention takes it.
+  HostLatentOperations(Workspace& work, const Step& step, const Step& attended)
+      : work_(work), step_(step), attended_(attended) {}
 
   uint64_t scratch_bytes(const StepLimits& limits) const {
     if (limits.latent_heads == 0) {
@@ -27,7 +28,7 @@ class HostLatentOperations final : public LatentOperations {
   void rotate_heads(const RotateHeads& op) override { cpu::rotate_heads(cleared(), step_, op); }
   void store(const StoreLatents& op) override { store_latents(cleared(), step_, op); }
   void choose(const ChooseLatents& op) override { choose_latents(cleared(), step_, op); }
-  void attend(const AttendLatents& op) override { attend_latents(cleared(), step_, op); }
+  void attend(const AttendLatents& op) override { attend_latents(cleared(), attended_, op); }
   void open_streams(const OpenStreams& op) override { cpu::open_streams(work_, op); }
   void close_streams(const CloseStreams& op) override { cpu::close_streams(work_, op); }
 
@@ -39,6 +40,7 @@ class HostLatentOperations final : public LatentOperations {
 
   Workspace& work_;
   const Step& step_;
+  const Step& attended_;
 };
 
 }  // namespace sluice::cpu

@@ -7,10 +7,13 @@
 namespace sluice::cpu {
 namespace {
 
-// From this many tokens on, unpacking a tile costs less than unpacking every row for every token.
-constexpr int least_tiled_tokens = 4;
-// The weights of one decode task: small enough for the threads to end together, large enough to hide a claim's cost.
-constexpr uint64_t task_weight_bytes = 24 * kib;
+// The weights of one decode task: few enough for the threads to end together, and many enough to hide a claim's cost.
+// Where the rows are cut changes no result.
+constexpr uint64_t least_task_weight_bytes = 24 * kib;
+constexpr uint64_t most_task_weight_bytes = 96 * kib;
+constexpr int thread_tasks = 24;
+// A task's panels pass through once for every tile of weights, so they should stay in the second-level cache.
+constexpr uint64_t task_panel_bytes = 512 * kib;
 
 // How one product is cut into tasks, each some rows of the matrix by some tokens.
 struct Cut {
@@ -19,6 +22,8 @@ struct Cut {
   int tokens;
   int row_tasks;
   bool tiled;
+  int first_panel;    // counted over all products
+  std::byte* panels;  // or none
 };
 
 struct Task {
@@ -29,62 +34,137 @@ struct Task {
   int tokens;
   int stride;  // between two tokens' results
   bool tiled;
+  const std::byte* panels;
 };
 
-Cut cut_product(const MatrixShape& shape, int tokens, bool tiled, int row_multiple, int first_task) {
-  Cut cut{first_task, tile_rows, tokens, 0, tiled};
-  if (tiled) {
-    cut.tokens = ceil_div(tokens, ceil_div(tokens, task_results / tile_rows));
+void size_tasks(Cut& cut, const MatrixShape& shape, int tokens, int row_multiple, uint64_t thread_bytes) {
+  cut.rows = tile_rows;
+  cut.tokens = tokens;
+  if (cut.panels != nullptr) {
+    const int most = std::clamp<int>(task_panel_bytes / panel_bytes(1, shape.columns), 64, most_tiled_tokens);
+    cut.tokens = round_up(ceil_div(tokens, ceil_div(tokens, most)), 2 * panel_tokens);
+  } else if (cut.tiled) {
+    cut.tokens = ceil_div(tokens, ceil_div(tokens, most_tiled_tokens));
   } else {
-    const auto rows = static_cast<int>(std::min<uint64_t>(task_weight_bytes / shape.row_bytes(), 256));
+    const uint64_t bytes = std::clamp(thread_bytes / thread_tasks, least_task_weight_bytes, most_task_weight_bytes);
+    const auto rows = static_cast<int>(std::min<uint64_t>(bytes / shape.row_bytes(), 256));
     cut.rows = std::max(row_multiple, round_down(rows, row_multiple));
   }
   cut.row_tasks = ceil_div(shape.rows, cut.rows);
-  return cut;
 }
 
 const MatrixShape& shape_of(const Product& product) { return product.projection.matrix.shape; }
 const MatrixShape& shape_of(const GatedProduct& product) { return product.up.shape; }
 
-// Neighbouring tasks take neighbouring rows, so a thread reads its weights in one stream and keeps its inputs cached.
-template <class AnyProduct, class Body>
-void for_each_task(Workspace& work, std::span<const AnyProduct> products, int row_multiple, const Body& body) {
-  std::array<Cut, expert_limit> cuts;
-  int tasks = 0;
-  for (size_t i = 0; i < products.size(); ++i) {
-    const auto tokens = static_cast<int>(products[i].inputs.size());
-    const bool tiled = tokens >= (work.in_bulk ? 1 : least_tiled_tokens);
-    cuts[i] = cut_product(shape_of(products[i]), tokens, tiled, row_multiple, tasks);
-    tasks += tokens == 0 ? 0 : cuts[i].row_tasks * ceil_div(tokens, cuts[i].tokens);
-  }
-  const auto run_task = [&](int task, int thread) {
-    const Cut* cut =
-        std::ranges::upper_bound(cuts.data(), cuts.data() + products.size(), task, {}, &Cut::first_task) - 1;
-    const auto product = static_cast<int>(cut - cuts.data());
-    const int row = (task - cut->first_task) % cut->row_tasks * cut->rows;
-    const int token = (task - cut->first_task) / cut->row_tasks * cut->tokens;
-    body(Task{product, row, std::min(cut->rows, shape_of(products[product]).rows - row), token,
-              std::min(cut->tokens, static_cast<int>(products[product].inputs.size()) - token), round_up(cut->rows, 16),
-              cut->tiled},
-         work.scratch_of(thread));
-  };
-  if (ExpertFeed* feed = std::exchange(work.waiting_feed, nullptr)) {
-    work.pool.for_each(tasks, run_task, [&] { feed->meanwhile(); });
-  } else {
-    work.pool.for_each(tasks, run_task);
-  }
+bool any_has_codes(const Product& product) { return has_codes(shape_of(product).type); }
+bool any_has_codes(const GatedProduct& product) {
+  return has_codes(product.up.shape.type) || has_codes(product.gate.shape.type);
 }
 
+// The tasks of some products. Neighbouring tasks take neighbouring rows, so a thread reads its weights in one stream
+// and keeps its inputs cached.
+template <class AnyProduct>
+class Tasks {
+ public:
+  Tasks(Workspace& work, const Kernels& kernels, std::span<const AnyProduct> products, int row_multiple)
+      : work_(work), products_(products) {
+    work.panels.clear();
+    for (int i = 0; i < std::ssize(products); ++i) {
+      const MatrixShape& shape = shape_of(products[i]);
+      Cut& cut = cuts_[i] = {.first_task = tasks_, .first_panel = panels_};
+      cut.tiled = !work.verifies && tokens_of(i) >= (work.in_bulk ? 1 : kernels.least_tiled_tokens(shape.type));
+      if (cut.tiled && kernels.pack_panel != nullptr && any_has_codes(products[i])) {
+        cut.panels = find_panels(i);
+      }
+      size_tasks(cut, shape, tokens_of(i), row_multiple, shape.bytes() * products.size() / work.pool.threads());
+      tasks_ += tokens_of(i) == 0 ? 0 : cut.row_tasks * ceil_div(tokens_of(i), cut.tokens);
+    }
+  }
+
+  template <class Body>
+  void run(const Body& body) {
+    work_.pool.for_each(panels_, [&](int panel, int /*thread*/) { pack(panel); });
+    const auto run_task = [&](int task, int thread) { body(task_at(task), work_.scratch_of(thread)); };
+    if (ExpertFeed* feed = std::exchange(work_.waiting_feed, nullptr)) {
+      work_.pool.for_each(tasks_, run_task, [&] { feed->meanwhile(); });
+    } else {
+      work_.pool.for_each(tasks_, run_task);
+    }
+  }
+
+ private:
+  int tokens_of(int product) const { return static_cast<int>(products_[product].inputs.size()); }
+
+  // The product that a task or a panel belongs to.
+  int product_with(int index, int Cut::* first) const {
+    return std::ranges::upper_bound(cuts_.data(), cuts_.data() + products_.size(), index, {}, first) - cuts_.data() - 1;
+  }
+
+  // Projections of the same inputs share them.
+  std::byte* find_panels(int product) {
+    if (products_[product].inputs.data() != packed_inputs_) {
+      packed_inputs_ = products_[product].inputs.data();
+      panels_ += ceil_div(tokens_of(product), panel_tokens);
+      last_panels_ =
+          work_.panels.take<std::byte>(panel_bytes(tokens_of(product), shape_of(products_[product]).columns)).data();
+    }
+    return last_panels_;
+  }
+
+  void pack(int panel) const {
+    const int product = product_with(panel, &Cut::first_panel);
+    const int token = (panel - cuts_[product].first_panel) * panel_tokens;
+    const int columns = shape_of(products_[product]).columns;
+    work_.kernels.pack_panel(&products_[product].inputs[token], std::min(panel_tokens, tokens_of(product) - token),
+                             columns, cuts_[product].panels + panel_bytes(token, columns));
+  }
+
+  Task task_at(int task) const {
+    const int product = product_with(task, &Cut::first_task);
+    const Cut& cut = cuts_[product];
+    const MatrixShape& shape = shape_of(products_[product]);
+    const int row = (task - cut.first_task) % cut.row_tasks * cut.rows;
+    const int token = (task - cut.first_task) / cut.row_tasks * cut.tokens;
+    return {product,
+            row,
+            std::min(cut.rows, shape.rows - row),
+            token,
+            std::min(cut.tokens, tokens_of(product) - token),
+            round_up(cut.rows, 16),
+            cut.tiled,
+            cut.panels != nullptr ? cut.panels + panel_bytes(token, shape.columns) : nullptr};
+  }
+
+  Workspace& work_;
+  std::span<const AnyProduct> products_;
+  int tasks_ = 0;
+  int panels_ = 0;
+  const Input* packed_inputs_ = nullptr;
+  std::byte* last_panels_ = nullptr;
+  std::array<Cut, expert_limit> cuts_;
+};
+
 void run_kernel(const Kernels& kernels, const Task& task, const Matrix& matrix, std::span<const Input> inputs,
-                std::byte* tile, float* results) {
+                std::byte* tile, float* results, int stride) {
   const Multiply job{{matrix.shape.type, task.rows, matrix.shape.columns},
                      matrix.data + task.first_row * matrix.shape.row_bytes(),
                      inputs.data() + task.first_token,
                      task.tokens,
                      results,
-                     task.stride,
-                     tile};
-  (task.tiled ? kernels.multiply_tiles : kernels.multiply_rows)(job);
+                     stride,
+                     tile,
+                     task.panels};
+  if (task.panels != nullptr && has_codes(matrix.shape.type)) {
+    kernels.multiply_panels(job);
+  } else {
+    (task.tiled ? kernels.multiply_tiles : kernels.multiply_rows)(job);
+  }
+}
+
+// A kernel that writes a whole tile's results where they belong waits for those lines while it computes.
+bool writes_in_place(const Projection& projection, const Task& task) {
+  return task.tiled && task.rows == tile_rows && projection.bias == nullptr && projection.scale == 1 &&
+         !projection.accumulate;
 }
 
 void add_bias(const float* bias, const Task& task, float* __restrict results) {
@@ -145,23 +225,27 @@ std::span<const Input> prepare_inputs(Workspace& work, const Rows& in, const Nor
 }
 
 void multiply(Workspace& work, const Kernels& kernels, std::span<const Product> products) {
-  for_each_task(work, products, 4, [&](const Task& task, ThreadScratch& scratch) {
-    const Product& product = products[task.product];
-    run_kernel(kernels, task, product.projection.matrix, product.inputs, scratch.tile, scratch.results[0]);
-    write_out(product.projection, task, scratch.results[0]);
+  Tasks(work, kernels, products, 4).run([&](const Task& task, ThreadScratch& scratch) {
+    const auto& [projection, inputs] = products[task.product];
+    if (writes_in_place(projection, task)) {
+      float* out = row_of(projection.out, task.first_token) + task.first_row;
+      return run_kernel(kernels, task, projection.matrix, inputs, scratch.tile, out, projection.out.width);
+    }
+    run_kernel(kernels, task, projection.matrix, inputs, scratch.tile, scratch.results[0], task.stride);
+    write_out(projection, task, scratch.results[0]);
   });
 }
 
 void multiply(Workspace& work, std::span<const GatedProduct> products, const Activation& activation,
               const Operand& hidden) {
   // A task makes whole groups, so it can quantise its own results and the threads need not meet in between.
-  for_each_task(work, products, group_size, [&](const Task& task, ThreadScratch& scratch) {
+  Tasks(work, work.kernels, products, group_size).run([&](const Task& task, ThreadScratch& scratch) {
     const GatedProduct& product = products[task.product];
     const bool has_gate = product.gate.shape.rows > 0;
     if (has_gate) {
-      run_kernel(work.kernels, task, product.gate, product.inputs, scratch.tile, scratch.results[0]);
+      run_kernel(work.kernels, task, product.gate, product.inputs, scratch.tile, scratch.results[0], task.stride);
     }
-    run_kernel(work.kernels, task, product.up, product.inputs, scratch.tile, scratch.results[1]);
+    run_kernel(work.kernels, task, product.up, product.inputs, scratch.tile, scratch.results[1], task.stride);
     for (int token = 0; token < task.tokens; ++token) {
       float* gated = scratch.results[0] + token * task.stride;
       float* up = scratch.results[1] + token * task.stride;
@@ -175,7 +259,8 @@ void multiply(Workspace& work, std::span<const GatedProduct> products, const Act
       const int row = product.first_row + task.first_token + token;
       if (hidden.strips != nullptr) {
         work.kernels.quantise(gated, task.first_row, task.rows, hidden.width, hidden.strips_of(row));
-      } else {
+      }
+      if (hidden.values != nullptr) {
         std::copy_n(gated, task.rows, hidden.values_of(row) + task.first_row);
       }
     }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backend/choice_reviser.h"
 #include "cpu/products.h"
 
 namespace sluice::cpu {
@@ -72,6 +73,7 @@ void weigh(const Route& op, std::span<const float> scores, std::span<const int32
 void route_token(const Kernels& kernels, const Step& step, const Route& op, std::span<const float> logits, int token) {
   const size_t chosen = op.routing.chosen;
   const std::span<int32_t> experts(op.routing.experts + token * chosen, chosen);
+  const std::span<float> weights(op.routing.weights + token * chosen, chosen);
   std::array<float, expert_limit> score_room{};
   const std::span<float> scores = std::span(score_room).first(logits.size());
   std::ranges::transform(logits, scores.begin(), finite);
@@ -88,8 +90,12 @@ void route_token(const Kernels& kernels, const Step& step, const Route& op, std:
       strike_out_lesser_groups(op, merits);
     }
     choose_best(merits, experts);
+    if (op.reviser != nullptr) {
+      weigh(op, scores, experts, weights);
+      return op.reviser->revise({op.score, scores, merits, experts, weights, op.expert_scales});
+    }
   }
-  weigh(op, scores, experts, {op.routing.weights + token * chosen, chosen});
+  weigh(op, scores, experts, weights);
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ class Scratch {
 };
 
 // Results that one task may hold before it writes them out.
-inline constexpr int task_results = 256 * tile_rows;
+inline constexpr int task_results = most_tiled_tokens * tile_rows;
 
 union alignas(64) ThreadScratch {
   struct {
@@ -55,6 +55,9 @@ union alignas(64) ThreadScratch {
     Half page[2 * page_tokens * head_size_limit];  // one head's keys and values, where they are stored in 8 bits
   } attention;
 };
+
+// Whether a type's weights are small integers with scales.
+constexpr bool has_codes(TensorType type) { return is_quantised(type) && type != TensorType::fp8; }
 
 struct Workspace {
   Workspace(const Kernels& chosen, int threads)
@@ -73,15 +76,20 @@ struct Workspace {
     });
   }
 
+  // The forms of input that a matrix may need in this step. Panels are packed from values.
   bool reads_strips(TensorType type) const {
-    return is_quantised(type) && type != TensorType::fp8 && kernels.quantise != nullptr;
+    return has_codes(type) && kernels.quantise != nullptr && !(in_bulk && has_panels());
   }
+  bool reads_values(TensorType type) const { return !reads_strips(type) || has_panels(); }
+  bool has_panels() const { return kernels.pack_panel != nullptr; }
 
   const Kernels& kernels;
   ThreadPool pool;
   Pages thread_pages;
   Scratch scratch;
+  Scratch panels;                      // for the length of one loop of products
   bool in_bulk = false;                // as the current step is
+  bool verifies = false;               // likewise; a token must then get the bits that it would alone
   ExpertFeed* waiting_feed = nullptr;  // whose `meanwhile` the next product calls
 };
 

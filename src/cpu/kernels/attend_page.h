@@ -49,26 +49,21 @@ SLUICE_INLINE void soften_row(const AttendPage& job, int row, int columns, float
 
 template <class Isa>
 void attend_page(const AttendPage& job) {
-  const auto prefetch = [&](const Half* from) {
-    for (int i = 0; from != nullptr && i < page_tokens * job.head_size; i += 32) {
-      __builtin_prefetch(from + i, 0, 2);
-    }
-  };
   alignas(64) float scores[attention_rows][page_tokens];
   const float* weights[attention_rows];
   const int columns = (job.stored + 15) / 16 * 16;
-  prefetch(job.values);
-  multiply_floats<Isa, Float16>({job.queries, reinterpret_cast<const Float16*>(job.keys), page_tokens, job.head_size,
-                                 scores[0], page_tokens, false},
+  const auto* keys = reinterpret_cast<const Float16*>(job.keys);
+  const auto* values = reinterpret_cast<const Float16*>(job.values);
+  const auto* next = job.next != nullptr ? reinterpret_cast<const Float16*>(job.next) : keys;
+  multiply_floats<Isa, Float16>({job.queries, keys, page_tokens, job.head_size, scores[0], page_tokens, false, next},
                                 job.rows, columns);
   for (int row = 0; row < job.rows; ++row) {
     soften_row<Isa>(job, row, columns, scores[row]);
     weights[row] = scores[row];
   }
-  prefetch(job.next);
-  multiply_floats<Isa, Float16>({weights, reinterpret_cast<const Float16*>(job.values), job.head_size, job.stored,
-                                 job.mixes, job.head_size, true},
-                                job.rows, job.head_size);
+  multiply_floats<Isa, Float16>(
+      {weights, values, job.head_size, job.stored, job.mixes, job.head_size, true, next + (values - keys)}, job.rows,
+      job.head_size);
 }
 
 }  // namespace sluice::cpu

@@ -15,6 +15,7 @@ struct FloatProduct {
   float* c;
   int c_stride;
   bool accumulate;
+  const Number* next = nullptr;  // as many halves as `b` has: fetched in order, at the pace at which that is read
 };
 
 template <class Isa, int rows, int vectors, class Number>
@@ -33,7 +34,14 @@ void multiply_float_block(const FloatProduct<Number>& product, int first_row, in
     }
   }
   const Number* b = product.b + column;
+  const Number* next = product.next != nullptr && first_row == 0 ? product.next + column * product.depth : b;
   for (int k = 0; k < product.depth; ++k, b += product.b_stride) {
+    if constexpr (std::is_same_v<Number, Float16>) {
+#pragma GCC unroll 16
+      for (int at = 0; at < vectors * Isa::lanes; at += 32) {
+        __builtin_prefetch(next + k * vectors * Isa::lanes + at, 0, 2);
+      }
+    }
     Floats across[vectors];
 #pragma GCC unroll 16
     for (int v = 0; v < vectors; ++v) {

@@ -5,12 +5,13 @@
 #include <type_traits>
 #include <utility>
 
+#include "cpu/kernels/row_sums.h"
 #include "cpu/kernels/unpackers.h"
 
 namespace sluice::cpu {
 
 // The processor's own prefetcher stops at each 4 KiB page and falls behind a loop that also computes.
-inline constexpr int prefetch_distance_bytes = 2048;
+inline constexpr int prefetch_distance_bytes = 3072;
 
 template <int bytes>
 SLUICE_INLINE void prefetch_ahead(const void* position) {
@@ -57,7 +58,9 @@ template <class Isa, class Unpacker>
   const int strips = job.shape.columns / strip_size;
   const uint64_t tail_bytes = row_bytes - uint64_t{Unpacker::bytes} * strips;
   const std::byte* stored = job.weights;
-  for (int row = 0; row < job.shape.rows; ++row) {
+  const int rows = job.shape.rows;
+  RowSums<F32x8> row_sums;
+  for (int row = 0; row < rows; ++row) {
     F32x8 sums[2]{};
     for (int strip = 0; strip < strips; ++strip, stored += Unpacker::bytes) {
       prefetch_ahead<Unpacker::bytes>(stored);
@@ -69,7 +72,7 @@ template <class Isa, class Unpacker>
       add_strip<Isa>(Unpacker(tail.view(stored, tail_bytes)), input[strips], sums);
       stored += tail_bytes;
     }
-    out[row] = sum_lanes(sums[0] + sums[1]);
+    row_sums.add(row, rows, sums[0] + sums[1], out);
   }
 }
 
