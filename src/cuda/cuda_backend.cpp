@@ -119,6 +119,7 @@ class GpuBackend final : public Accelerator, private RecurrentOperations {
     step_.upload(step, scratch_.step_table, ready().stream());
     const auto issue_and_close = [&] {
       issue();
+      settle_choice();
       timers().close();
     };
     const InStep scope(*this);
@@ -126,8 +127,8 @@ class GpuBackend final : public Accelerator, private RecurrentOperations {
     if (host_takes_part_ || step_.chunks().count > 0) {
       issue_and_close();
     } else {
-      graphs_.replay({step.sequences.size(), step.output_rows.size(), step_.singles().has_long}, launcher_,
-                     issue_and_close);
+      graphs_.replay({step.sequences.size(), step.output_rows.size(), step_.singles().has_long, step.routine},
+                     launcher_, issue_and_close);
     }
     timers().resolve();
   }
@@ -166,12 +167,17 @@ class GpuBackend final : public Accelerator, private RecurrentOperations {
 
   void route(const Route& op) override {
     if (op.in.count > 0) {
-      cuda::route(ready(), scratch_, step_, op);
+      owed_choice_ = {score(ready(), scratch_, op), op.in.count};
+    }
+    if (!in_step_ || host_takes_part_) {
+      settle_choice();
     }
   }
 
   void mix_experts(const MixExperts& op) override {
-    if (op.in.count > 0) {
+    if (owed_choice_.tokens > 0 && owed_choice_.tokens == op.in.count && can_choose_inline(op, owed_choice_.choice)) {
+      cuda::mix_experts(launcher_, scratch_, op, std::exchange(owed_choice_, {}).choice);
+    } else if (op.in.count > 0) {
       cuda::mix_experts(ready(), scratch_, op);
     }
   }
@@ -212,11 +218,18 @@ class GpuBackend final : public Accelerator, private RecurrentOperations {
    private:
     void reset(bool in_step) {
       backend_.in_step_ = in_step;
+      backend_.owed_choice_ = {};
       backend_.launcher_.enter(Phase::other);
       backend_.timers().abandon();
     }
 
     GpuBackend& backend_;
+  };
+
+  // A Route's choice is put off until the next operation, whose kernels may make it on their way.
+  struct OwedChoice {
+    Choice choice;
+    int tokens = 0;
   };
 
   StepTimers& timers() const { return launcher_.timers(); }
@@ -233,7 +246,14 @@ class GpuBackend final : public Accelerator, private RecurrentOperations {
       select_device(gpu_.index);
       loader_.finish();
     }
+    settle_choice();
     return launcher_;
+  }
+
+  void settle_choice() {
+    if (const auto [choice, tokens] = std::exchange(owed_choice_, {}); tokens > 0) {
+      launch_choice(launcher_, choice, tokens, step_.tokens());
+    }
   }
 
   // What has been launched outside `run` is timed as a step of its own.
@@ -267,6 +287,7 @@ class GpuBackend final : public Accelerator, private RecurrentOperations {
   StepTable step_;
   GpuLatentOperations latent_{launcher_, scratch_, step_};
   StepGraphs graphs_;
+  OwedChoice owed_choice_;
   bool in_step_ = false;
   bool host_takes_part_ = false;
 };

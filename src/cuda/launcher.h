@@ -48,6 +48,7 @@ class Launcher {
   // The most that one block may have, which is nearly all of a multiprocessor's.
   int shared_bytes() const { return shared_bytes_; }
   uint64_t cache_bytes() const { return cache_bytes_; }
+  bool overlaps_kernels() const { return overlaps_kernels_; }
 
   template <class Job>
   void launch(void (*kernel)(Stamp, Job), const LaunchShape& shape, Job job) {

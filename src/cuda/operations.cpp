@@ -25,7 +25,7 @@ bool suits_row_kernel(const MatrixShape& gate, const MatrixShape& up) { return g
 
 // Grouping pays once tokens are likely to share experts. It also takes what the row kernels cannot.
 bool suits_grouping(const MixExperts& op) {
-  return (op.in.count > 2 && 2 * op.in.count * op.routing.chosen > op.experts) || !suits_row_kernel(op.gate, op.up) ||
+  return (op.in.count > 2 && 3 * op.in.count * op.routing.chosen > op.experts) || !suits_row_kernel(op.gate, op.up) ||
          op.routing.chosen > most_row_experts;
 }
 
@@ -89,14 +89,17 @@ float* pair_outputs(const Scratch& scratch, const MixExperts& op) {
 void multiply_grouped(Launcher& launcher, const Scratch& scratch, const MixExperts& op) {
   const Hidden hidden = hidden_rows(scratch, op);
   const int pairs = hidden.ups.count;
-  const int tiles = most_pair_tiles(pairs, op.experts);
-  const ExpertGroups groups{with_room(scratch.grouped_pairs, pairs), with_room(scratch.pair_tiles, tiles), tiles};
+  const bool is_narrow = pairs <= narrow_tokens / 2 * op.experts;
+  const int tile_size = is_narrow ? narrow_tokens : tile_tokens;
+  const int tiles = most_pair_tiles(pairs, op.experts, tile_size);
+  const ExpertGroups groups{with_room(scratch.grouped_pairs, pairs), with_room(scratch.pair_tiles, tiles), tiles,
+                            tile_size};
+  const auto launch = is_narrow ? launch_narrow_groups : launch_grouped_products;
   const auto multiply_groups = [&](const Rows& input, const Activator& activator, const Products& products) {
     const StagedRows staged = scratch.staged(input);
     launch_stage(launcher, {input}, staged, activator);
-    for_each_run_of_one_type(products, [&](const Products& run) {
-      launch_grouped_products(launcher, run, staged, pairs / input.count, groups, op.table);
-    });
+    for_each_run_of_one_type(
+        products, [&](const Products& run) { launch(launcher, run, staged, pairs / input.count, groups, op.table); });
   };
   Products down;
   down.add({.matrix = strips_of(op.down),
@@ -137,9 +140,15 @@ void project(Launcher& launcher, const Scratch& scratch, const Project& op) {
 
 void attend(Launcher& launcher, const Scratch& scratch, const StepTable& step, const Attend& op) {
   if (step.singles().count > 0) {
-    launch_attend_tokens(launcher, op, step.singles(), {scratch.split_parts.data(), scratch.split_arrivals.data()});
+    launch_attend_tokens(launcher, op, step.singles(), scratch.split_parts.data());
   }
-  if (step.chunks().count > 0) {
+  if (step.chunks().count == 0) {
+    return;
+  }
+  if (suits_token_kernel(launcher, op, step.chunks())) {
+    launch_store_keys(launcher, op, step.chunks());
+    launch_attend_tokens(launcher, op, step.chunks(), scratch.split_parts.data());
+  } else {
     launch_attend_chunks(launcher, op, step.chunks(), scratch.staged(op.queries).eights);
   }
 }
@@ -158,14 +167,27 @@ void gated_mlp(Launcher& launcher, const Scratch& scratch, const GatedMlp& op) {
   }
 }
 
-void route(Launcher& launcher, const Scratch& scratch, const StepTable& step, const Route& op) {
+Choice score(Launcher& launcher, const Scratch& scratch, const Route& op) {
   require_whole_row(op.norm, op.in);
-  float* logits = with_room(scratch.logits, op.in.count, op.router.shape.rows);
-  launch_scores(launcher, op, logits);
-  launch_choice(launcher, op, logits, step.tokens());
+  launch_scores(launcher, op, with_room(scratch.scores, op.in.count, op.router.shape.rows));
+  return {.scores = scratch.scores.data(),
+          .experts = op.router.shape.rows,
+          .is_softmax = op.score == Score::softmax,
+          .renormalises = op.renormalise,
+          .bias = op.choice_bias,
+          .expert_scales = op.expert_scales,
+          .groups = op.groups,
+          .chosen_groups = op.chosen_groups,
+          .fixed = op.fixed,
+          .routing = op.routing};
 }
 
-void mix_experts(Launcher& launcher, const Scratch& scratch, const MixExperts& op) {
+bool can_choose_inline(const MixExperts& op, const Choice& choice) {
+  return can_be_inline(choice) && !suits_grouping(op) && op.routing.experts == choice.routing.experts &&
+         op.routing.weights == choice.routing.weights;
+}
+
+void mix_experts(Launcher& launcher, const Scratch& scratch, const MixExperts& op, const Choice& choice) {
   if (op.feed != nullptr) {
     throw std::logic_error("experts reach a GPU through its link, not through a feed");
   }
@@ -173,7 +195,7 @@ void mix_experts(Launcher& launcher, const Scratch& scratch, const MixExperts& o
     multiply_grouped(launcher, scratch, op);
     combine_waves(launcher, scratch, op, {});
   } else {
-    launch_row_experts(launcher, op, hidden_rows(scratch, op).ups.data);
+    launch_row_experts(launcher, op, hidden_rows(scratch, op).ups.data, choice);
   }
 }
 

@@ -11,8 +11,10 @@ namespace sluice::cuda {
 void project(Launcher& launcher, const Scratch& scratch, const Project& op);
 void attend(Launcher& launcher, const Scratch& scratch, const StepTable& step, const Attend& op);
 void gated_mlp(Launcher& launcher, const Scratch& scratch, const GatedMlp& op);
-void route(Launcher& launcher, const Scratch& scratch, const StepTable& step, const Route& op);
-void mix_experts(Launcher& launcher, const Scratch& scratch, const MixExperts& op);
+// The first half of a Route. The second is launch_choice, or a mix_experts that can choose inline.
+Choice score(Launcher& launcher, const Scratch& scratch, const Route& op);
+bool can_choose_inline(const MixExperts& op, const Choice& choice);
+void mix_experts(Launcher& launcher, const Scratch& scratch, const MixExperts& op, const Choice& choice = {});
 
 // The two halves of mix_experts. The first computes only the experts that the table has, and may come many times.
 void multiply_wave(Launcher& launcher, const Scratch& scratch, const MixExperts& op);

@@ -38,11 +38,10 @@ Scratch lay_out_scratch(const StepLimits& limits, int multiprocessors, std::byte
   carve(scratch.gates, hidden);
   carve(scratch.ups, hidden);
   carve(scratch.expert_outputs, pairs * limits.width);
-  carve(scratch.logits, tokens * limits.experts);
+  carve(scratch.scores, tokens * limits.experts);
   carve(scratch.grouped_pairs, pairs);
-  carve(scratch.pair_tiles, most_pair_tiles(static_cast<int>(pairs), limits.experts));
+  carve(scratch.pair_tiles, most_pair_tiles(static_cast<int>(pairs), limits.experts, narrow_tokens));
   carve(scratch.split_parts, static_cast<size_t>(multiprocessors) * split_part_floats);
-  carve(scratch.split_arrivals, multiprocessors);
   carve(scratch.latent, latent_scratch_bytes(limits, multiprocessors));
   return scratch;
 }

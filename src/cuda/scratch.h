@@ -16,11 +16,10 @@ struct Scratch {
   std::span<float> gates;           // [tokens, mlp_width] or [pairs, expert_width]
   std::span<float> ups;             // as gates
   std::span<float> expert_outputs;  // [pairs, width]
-  std::span<float> logits;          // [tokens, experts]
+  std::span<float> scores;          // [tokens, experts]
   std::span<int32_t> grouped_pairs;
   std::span<PairTile> pair_tiles;
   std::span<float> split_parts;
-  std::span<uint32_t> split_arrivals;
   std::span<std::byte> latent;  // each operation of latent attention lays it out in its own way
   uint64_t bytes = 0;
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <list>
 
+#include "backend/step.h"
 #include "backend/step_timers.h"
 #include "base/function_ref.h"
 #include "cuda/launcher.h"
@@ -17,6 +18,7 @@ class StepGraphs {
     size_t sequences;
     size_t output_rows;
     bool has_long_sequence;
+    Routine routine;
 
     bool operator==(const Kind&) const = default;
   };

@@ -128,6 +128,20 @@ TEST_F(Gpu, MixesExpertsWithAndWithoutGrouping) {
   }
 }
 
+TEST_F(Gpu, MixesExpertsWithAFewTokensEachInEveryType) {
+  Rig rig(open());
+  for (const TypeLayout& layout : type_layouts) {
+    const FeedForwardTrial trial{
+        .gate = layout.type, .tokens = 11, .width = 768, .experts = 6, .chosen = 2, .biases = true};
+    EXPECT_LT(try_feed_forward(rig, trial).error, 3 * tolerance) << layout.name;
+  }
+}
+
+TEST_F(Gpu, SplitsAFewTokensAtTheEndOfALongSequence) {
+  Rig rig(open());
+  EXPECT_LT(try_attention(rig, {.steps = {{700, 30}, {5, 2}, {1, 8}}}).error, tolerance);
+}
+
 TEST_F(Gpu, FeedsOneTokenForwardOverManyRounds) {
   Rig rig(open());
   for (const TypeLayout& layout : type_layouts) {

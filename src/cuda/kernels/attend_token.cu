@@ -1,19 +1,19 @@
-// All of attention in one kernel, for sequences with a single new token.
+// Attention for one new token of each sequence, or for a few, each on its own.
 //
 // A block serves up to eight heads that share a kv head, so each key is read once, and its warps take turns at the
-// key blocks. A long sequence is split over several blocks, and the last of them to finish merges their parts. The
-// kernel decides how many from the position, so one recording serves all short sequences, and one all others.
+// key blocks. Those that were stored in earlier steps pass through the warps' rings, the first while the previous
+// kernel still runs. A long sequence is split over several blocks, whose parts a second kernel merges. Both decide how
+// many from the position, so one recording serves all short sequences, and one all others.
 #include <algorithm>
 
 #include "cuda/kernels/attention.cuh"
+#include "cuda/kernels/ring.cuh"
 
 namespace sluice::cuda {
 namespace {
 
 // A warp also prepares, and later merges, one query.
 constexpr int token_warps = tile_queries;
-// A warp asks for its key blocks this many turns ahead.
-constexpr int prefetch_turns = 4;
 
 // A slice of one query's attention over some of the keys.
 template <int head_limit>
@@ -24,23 +24,71 @@ struct alignas(16) Part {
 };
 static_assert(sizeof(Part<head_size_limit>[tile_queries]) == split_part_floats * sizeof(float));
 
+// Shared memory begins with these, and goes on with each warp's ring, in whose places it leaves its parts at the end.
+// The padding puts each query in its own banks.
 template <int head_limit>
-struct TokenMemory {
-  Part<head_limit> parts[token_warps][tile_queries];
-  // The padding puts each query in its own banks.
-  alignas(16) half queries[tile_queries][head_limit + 8];
-  bool is_last;
-};
+using TokenQueries = half[tile_queries][head_limit + 8];
 
 struct TokenJob {
   AttentionJob attention;
-  SplitScratch scratch;
+  float* split_parts;  // [tasks, most_splits, split_part_floats]
+  int most_splits;
   int query_tiles;  // to a kv head
+  int ring_places;  // 0 where key blocks are too large for a ring
+  int warp_bytes;
+};
+
+// The heads of one token that share a block, and the keys that they see.
+// Blocks: [kv heads * query tiles * slices, sequences * most tokens, any].
+template <int head_limit>
+struct Task {
+  SequenceEntry sequence;
+  int token;
+  int slice;
+  int kv_head;
+  int first_in_group;
+  int queries;
+  int first_block;
+  int last_block;
+  int splits;  // 0 beyond the sequence's tokens
+
+  __device__ __forceinline__ explicit Task(const TokenJob& token_job) {
+    const AttentionJob& job = token_job.attention;
+    const int slices = head_limit > head_slice_limit ? job.slices : 1;
+    sequence = job.sequence_at(blockIdx.y / job.sequences.most_tokens);
+    token = blockIdx.y % job.sequences.most_tokens;
+    slice = blockIdx.x % slices;
+    kv_head = blockIdx.x / slices / token_job.query_tiles;
+    first_in_group = blockIdx.x / slices % token_job.query_tiles * tile_queries;
+    queries = min(tile_queries, job.group - first_in_group);
+    first_block = job.first_visible(position()) / block_keys;
+    last_block = position() / block_keys;
+    const int blocks = last_block - first_block + 1;
+    splits = token >= sequence.tokens                      ? 0
+             : blocks * block_keys <= long_sequence_tokens ? 1
+                                                           : min(token_job.most_splits, ceil_div(blocks, token_warps));
+  }
+
+  __device__ __forceinline__ int position() const { return sequence.position + token; }
+  __device__ __forceinline__ int row() const { return sequence.first_row + token; }
+  __device__ __forceinline__ int head(const AttentionJob& job, int query) const {
+    return kv_head * job.group + min(first_in_group + query, job.group - 1);
+  }
+
+  // [most_splits][tile_queries]
+  __device__ __forceinline__ Part<head_limit>* split_parts(const TokenJob& job) const {
+    return reinterpret_cast<Part<head_limit>*>(job.split_parts) +
+           (blockIdx.y * gridDim.x + blockIdx.x) * job.most_splits * tile_queries;
+  }
+
+  __device__ __forceinline__ float* result(const AttentionJob& job, int query) const {
+    return job.op.out.data + static_cast<size_t>(row()) * job.op.out.width + head(job, query) * job.op.head_size +
+           job.first_column(slice);
+  }
 };
 
 template <int head_limit, PageType type>
-__device__ __forceinline__ void publish(const RunningAttention<head_limit, type, 1>& running,
-                                        Part<head_limit> (&parts)[tile_queries]) {
+__device__ __forceinline__ void publish(const RunningAttention<head_limit, type, 1>& running, Part<head_limit>* parts) {
 #pragma unroll
   for (int query = 0; query < 2; ++query) {
     Part<head_limit>& part = parts[2 * lane_in_quad() + query];
@@ -53,98 +101,91 @@ __device__ __forceinline__ void publish(const RunningAttention<head_limit, type,
   }
 }
 
-// A warp merges its query's parts, of which there are at most 32, into another part, or else into the result.
-template <int head_limit>
-__device__ __forceinline__ void merge(const Part<head_limit> (*parts)[tile_queries], int count, const AttentionJob& job,
-                                      int head, Part<head_limit>* merged, float* result) {
-  const int columns = min(job.op.head_size, slice_limit<head_limit>);
-  const int query = warp_index();
-  const bool present = lane_index() < count;
-  const float own_reference = present ? parts[lane_index()][query].reference : -INFINITY;
-  const float own_sum = present ? parts[lane_index()][query].sum : 0;
-  const float reference = warp_max(own_reference);
-  float weight = power_of_two(own_reference - reference);
-  const float sum = warp_sum(weight * own_sum);
-  if (merged != nullptr) {
-    merged->reference = reference;
-    merged->sum = sum;
-  } else {
-    weight = __fdividef(weight, sum + job.sink_weight(head, reference));
-  }
+// Four columns of some parts of a query, relative to the largest reference of all its parts.
+struct Merged {
+  float4 out;
+  float reference;
+  float sum;  // of all the parts
 
+  // A warp takes `most` from `first` on, of `count` that lie `stride_bytes` apart. All its loads are in flight
+  // together.
+  template <int most, int head_limit>
+  __device__ __forceinline__ static Merged of(const Part<head_limit>* parts, int stride_bytes, int count, int first,
+                                              int column) {
+    const auto part = [&](int i) -> const Part<head_limit>& {
+      return *reinterpret_cast<const Part<head_limit>*>(reinterpret_cast<const std::byte*>(parts) +
+                                                        min(i, count - 1) * stride_bytes);
+    };
+    const float own_reference = part(lane_index()).reference;
+    const float own_sum = part(lane_index()).sum;
+    float4 terms[most];
 #pragma unroll
-  for (int first = 0; first < slice_limit<head_limit>; first += 4 * warp_lanes) {
-    const int column = first + 4 * lane_index();
-    float4 total{};
-#pragma unroll 8
-    for (int i = 0; i < count; ++i) {
-      const float4 term = *reinterpret_cast<const float4*>(&parts[i][query].out[min(column, columns - 4)]);
-      const float factor = __shfl_sync(all_lanes, weight, i);
-      total = {fmaf(term.x, factor, total.x), fmaf(term.y, factor, total.y), fmaf(term.z, factor, total.z),
-               fmaf(term.w, factor, total.w)};
+    for (int i = 0; i < most; ++i) {
+      terms[i] = *reinterpret_cast<const float4*>(&part(first + i).out[column]);
     }
-    if (column < columns) {
-      *reinterpret_cast<float4*>((merged != nullptr ? merged->out : result) + column) = total;
+    Merged merged{{}, warp_max(own_reference)};
+    const float weight = lane_index() < count ? power_of_two(own_reference - merged.reference) : 0;
+    merged.sum = warp_sum(weight * own_sum);
+#pragma unroll
+    for (int i = 0; i < most; ++i) {
+      merged.add(terms[i], __shfl_sync(all_lanes, weight, first + i));
     }
+    return merged;
   }
-}
 
-// Whether every other block that counts on `arrivals` has been here. If so, their writes are visible.
-__device__ __forceinline__ bool arrives_last(uint32_t* arrivals, int blocks, bool& shared_verdict) {
-  __syncthreads();
-  if (threadIdx.x == 0) {
-    __threadfence();
-    shared_verdict = atomicInc(arrivals, blocks - 1) == blocks - 1;
-    __threadfence();
+  __device__ __forceinline__ void add(const float4& term, float factor) {
+    out = {fmaf(term.x, factor, out.x), fmaf(term.y, factor, out.y), fmaf(term.z, factor, out.z),
+           fmaf(term.w, factor, out.w)};
   }
-  __syncthreads();
-  return shared_verdict;
-}
 
-// Blocks: [kv heads * query tiles * slices, sequences, most splits].
+  __device__ __forceinline__ void finish(const AttentionJob& job, int head, float* result) const {
+    const float scale = __fdividef(1, sum + job.sink_weight(head, reference));
+    *reinterpret_cast<float4*>(result) = {out.x * scale, out.y * scale, out.z * scale, out.w * scale};
+  }
+};
+
+// Blocks: [tasks, most splits].
 template <int head_limit, PageType type>
 __global__ __launch_bounds__(token_warps* warp_lanes,
                              head_limit <= 128 ? 2 : 1) void attend_token(Stamp stamp,
                                                                           const __grid_constant__ TokenJob token_job) {
-  extern __shared__ uint4 shared_memory[];
-  auto& memory = *reinterpret_cast<TokenMemory<head_limit>*>(shared_memory);
   const AttentionJob& job = token_job.attention;
   const Attend& op = job.op;
-
-  const SequenceEntry sequence = job.sequence_at(blockIdx.y);
-  const int first_block = job.first_visible(sequence.position) / block_keys;
-  const int last_block = sequence.position / block_keys;
-  const int blocks = last_block - first_block + 1;
-  const int splits =
-      blocks * block_keys <= long_sequence_tokens ? 1 : min(static_cast<int>(gridDim.z), ceil_div(blocks, token_warps));
+  const Task<head_limit> task(token_job);
   const int split = blockIdx.z;
-  if (split >= splits) {
+  if (split >= task.splits) {
     return;
   }
   const int warp = warp_index();
-  const int slices = head_limit > head_slice_limit ? job.slices : 1;
-  const int kv_head = blockIdx.x / slices / token_job.query_tiles;
-  const int head_in_group = blockIdx.x / slices % token_job.query_tiles * tile_queries + warp;
-  const int head = kv_head * job.group + min(head_in_group, job.group - 1);
-  const int stride = splits * token_warps;
-  const int own_first_block = first_block + split * token_warps + warp;
-  const auto page_of = [&](int block) { return job.page_of(sequence, min(block, last_block)); };
-  const auto prefetch_block = [&](int32_t page, int block) {
-    if (block <= last_block) {
-      prefetch(job.key_block(page, kv_head, block), job.key_block_bytes);
+  auto& queries = *reinterpret_cast<TokenQueries<head_limit>*>(dynamic_shared_memory());
+  std::byte* const rings = dynamic_shared_memory() + sizeof(queries);
+  const int head = task.head(job, warp);
+  const int position = task.position();
+  const int stride = task.splits * token_warps;
+  const int own_first_block = task.first_block + split * token_warps + warp;
+  const int ringed_end = token_job.ring_places > 0 ? task.sequence.position / block_keys : 0;
+  const int turns_ahead = token_job.ring_places > 0 ? token_job.ring_places : most_ring_places;
+  const auto block_at = [&](int block) {
+    return job.key_block(job.page_of(task.sequence, min(block, task.last_block)), task.kv_head, block);
+  };
+  Ring ring(rings + warp * token_job.warp_bytes, token_job.ring_places, job.key_block_bytes);
+  const auto ask_for = [&](int block, const std::byte* memory) {
+    if (block < ringed_end) {
+      ring.copy(0, memory, job.key_block_bytes);
+    } else if (block <= task.last_block) {
+      prefetch(memory, job.key_block_bytes);
+    }
+    if (token_job.ring_places > 0) {
+      ring.end_fill();
     }
   };
 
-  // All that needs nothing from the previous kernel.
-  int32_t pages[prefetch_turns];
-#pragma unroll
-  for (int turn = 0; turn < prefetch_turns; ++turn) {
-    pages[turn] = page_of(own_first_block + turn * stride);
-  }
-#pragma unroll
-  for (int turn = 0; turn < prefetch_turns; ++turn) {
-    prefetch_block(pages[turn], own_first_block + turn * stride);
-  }
+  // All that needs nothing from the previous kernel. The small reads come first, or they would queue behind the keys.
+  const std::byte* const first_asked = block_at(own_first_block);
+  const std::byte* const second_asked = block_at(own_first_block + stride);
+  std::byte* const newest_block = block_at(task.last_block);
+  const Turns<head_limit> turns(op.rotary, position);
+  ask_for(own_first_block, first_asked);
   if (warp < 3 && split == 0) {
     prefetch_norm(warp == 0 ? op.query_norm : warp == 1 ? op.key_norm : op.value_norm);
   }
@@ -152,67 +193,122 @@ __global__ __launch_bounds__(token_warps* warp_lanes,
     prefetch_line(op.sinks + head);
   }
   for (int column = op.head_size + lane_index(); column < slice_limit<head_limit>; column += warp_lanes) {
-    memory.queries[warp][column] = __ushort_as_half(0);
+    queries[warp][column] = __ushort_as_half(0);
   }
-  const Turns<head_limit> turns(op.rotary, sequence.position);
-  const float growth = job.growth_at(sequence.position);
-  std::byte* const newest_block = job.key_block(page_of(last_block), kv_head, last_block);
-  RunningAttention<head_limit, type, 1> running(job, blockIdx.x % slices, sequence.position, sequence.position);
+  const float growth = job.growth_at(position);
+  RunningAttention<head_limit, type, 1> running(job, task.slice, position, position);
   await_previous(stamp);
   let_next_start();
 
-  // The new key and value are stored by the block that will read them.
-  Head<head_limit> query(op, HeadKind::query, sequence.first_row, head);
-  Head<head_limit> newest(op, warp == 0 ? HeadKind::key : HeadKind::value, sequence.first_row, kv_head);
-  if (warp < 2 && (blocks - 1) % stride / token_warps == split) {
-    newest.store_in(type, newest_block, sequence.position, turns);
-  }
-  query.store_query(memory.queries[warp], growth, turns);
-  __syncthreads();
-
-  const half* const query_head = memory.queries[quad_index()];
-  int32_t page = pages[0];
+  // A lone key and value are stored by the block that will read them.
+  Head<head_limit> query(op, HeadKind::query, task.row(), head);
+  Head<head_limit> newest(op, warp == 0 ? HeadKind::key : HeadKind::value, task.row(), task.kv_head);
 #pragma unroll 1
-  for (int block = own_first_block; block <= last_block; block += stride) {
-    const std::byte* current = job.key_block(page, kv_head, block);
-    page = page_of(block + stride);
-    const int32_t page_ahead = page_of(block + prefetch_turns * stride);
-    running.add(
-        job, current, block * block_keys, sequence.position + 1,
-        [&](int, int fragment) { return query_fragment(query_head, fragment); }, query_head,
-        [&](int) { return sequence.position; });
-    prefetch_block(page_ahead, block + prefetch_turns * stride);
+  for (int turn = 1; turn < turns_ahead; ++turn) {
+    const int block = own_first_block + turn * stride;
+    ask_for(block, turn == 1 ? second_asked : block_at(block));
   }
-  publish(running, memory.parts[warp]);
+  if (task.sequence.tokens == 1 && warp < 2 && (task.last_block - task.first_block) % stride / token_warps == split) {
+    newest.store_in(type, newest_block, position, turns);
+  }
+  query.store_query(queries[warp], growth, turns);
   __syncthreads();
 
-  const int task = blockIdx.y * gridDim.x + blockIdx.x;
-  auto* const split_parts =
-      reinterpret_cast<Part<head_limit>(*)[tile_queries]>(token_job.scratch.parts) + task * gridDim.z;
-  float* const result =
-      op.out.data + static_cast<size_t>(sequence.first_row) * op.out.width + head * op.head_size + running.first_column;
-  const bool has_query = head_in_group < job.group;
-  if (has_query) {
-    merge(memory.parts, token_warps, job, head, splits > 1 ? &split_parts[split][warp] : nullptr, result);
+  const half* const query_head = queries[quad_index()];
+#pragma unroll 1
+  for (int block = own_first_block; block <= task.last_block; block += stride) {
+    const std::byte* ahead = block_at(block + turns_ahead * stride);
+    const std::byte* current = block < ringed_end         ? ring.await_oldest()
+                               : block == task.last_block ? newest_block
+                                                          : block_at(block);
+    running.add(
+        job, current, block * block_keys, position + 1,
+        [&](int, int fragment) { return query_fragment(query_head, fragment); }, query_head,
+        [&](int) { return position; });
+    __syncwarp();
+    ask_for(block + turns_ahead * stride, ahead);
   }
-  if (splits > 1 && arrives_last(&token_job.scratch.arrivals[task], splits, memory.is_last) && has_query) {
-    merge<head_limit>(split_parts, splits, job, head, nullptr, result);
+  const auto parts_of = [&](int owner) {
+    return reinterpret_cast<Part<head_limit>*>(rings + owner * token_job.warp_bytes + Ring::header_bytes);
+  };
+  publish(running, parts_of(warp));
+  __syncthreads();
+  const int columns = min(op.head_size, slice_limit<head_limit>);
+#pragma unroll 1
+  for (int first = 0; warp < task.queries && first < columns; first += 4 * warp_lanes) {
+    const int column = min(first + 4 * lane_index(), columns - 4);
+    const auto merged = Merged::of<token_warps>(parts_of(0) + warp, token_job.warp_bytes, token_warps, 0, column);
+    if (task.splits == 1) {
+      merged.finish(job, head, task.result(job, warp) + column);
+    } else {
+      Part<head_limit>& part = task.split_parts(token_job)[split * tile_queries + warp];
+      *reinterpret_cast<float4*>(part.out + column) = merged.out;
+      part.reference = merged.reference;
+      part.sum = merged.sum;
+    }
   }
+}
+
+// Blocks: [tasks, queries]. Each warp takes a few of the splits.
+template <int head_limit>
+__global__ __launch_bounds__(token_warps* warp_lanes) void merge_splits(Stamp stamp,
+                                                                        const __grid_constant__ TokenJob token_job) {
+  constexpr int warp_splits = warp_lanes / token_warps;
+  __shared__ float4 warp_outs[2][token_warps][warp_lanes];
+  let_next_start();
+  const AttentionJob& job = token_job.attention;
+  const Task<head_limit> task(token_job);
+  const int query = blockIdx.z;
+  const int columns = task.splits > 1 && query < task.queries ? min(job.op.head_size, slice_limit<head_limit>) : 0;
+  await_previous(stamp);
+#pragma unroll 1
+  for (int turn = 0; turn * 4 * warp_lanes < columns; ++turn) {
+    const int column = min(4 * (turn * warp_lanes + lane_index()), columns - 4);
+    auto merged = Merged::of<warp_splits>(task.split_parts(token_job) + query, sizeof(Part<head_limit>[tile_queries]),
+                                          task.splits, warp_index() * warp_splits, column);
+    warp_outs[turn][warp_index()][lane_index()] = merged.out;
+    __syncthreads();
+    if (warp_index() == 0) {
+#pragma unroll
+      for (int warp = 1; warp < token_warps; ++warp) {
+        merged.add(warp_outs[turn][warp][lane_index()], 1);
+      }
+      merged.finish(job, task.head(job, query), task.result(job, query) + column);
+    }
+  }
+}
+
+dim3 token_tasks(const AttentionJob& job) {
+  return dim3(job.kv_heads * ceil_div(job.group, tile_queries) * job.slices,
+              job.sequences.count * job.sequences.most_tokens);
 }
 
 }  // namespace
 
-void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences& sequences,
-                          const SplitScratch& scratch) {
+bool suits_token_kernel(const Launcher& launcher, const Attend& op, const Sequences& sequences) {
+  const dim3 tasks = token_tasks(AttentionJob(op, sequences));
+  return sequences.most_tokens <= tile_queries ||
+         tasks.x * tasks.y <= static_cast<unsigned>(2 * launcher.multiprocessors());
+}
+
+void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences& sequences, float* split_parts) {
   const AttentionJob job(op, sequences);
-  const int query_tiles = ceil_div(job.group, tile_queries);
-  const int tasks = job.kv_heads * query_tiles * job.slices;
+  const dim3 tasks = token_tasks(job);
   const int most_splits =
-      sequences.has_long ? std::clamp(launcher.multiprocessors() / (tasks * sequences.count), 1, warp_lanes) : 1;
+      sequences.has_long ? std::clamp<int>(launcher.multiprocessors() / (tasks.x * tasks.y), 1, warp_lanes) : 1;
   with_head_limit_and_page_type(op, [&](auto head_limit, auto type) {
+    constexpr int query_bytes = sizeof(TokenQueries<head_limit()>);
+    constexpr int part_bytes = sizeof(Part<head_limit()>[tile_queries]);
+    const int warp_budget = (launcher.shared_bytes() - query_bytes) / token_warps - Ring::header_bytes;
+    const int places = std::min(warp_budget / job.key_block_bytes, sequences.has_long ? 2 : 1);
+    const int warp_bytes = Ring::header_bytes + std::max(places * job.key_block_bytes, part_bytes);
+    const TokenJob token_job{job, split_parts, most_splits, ceil_div(job.group, tile_queries), places, warp_bytes};
     launcher.launch(attend_token<head_limit(), type()>,
-                    {dim3(tasks, sequences.count, most_splits), token_warps, sizeof(TokenMemory<head_limit()>)},
-                    TokenJob{job, scratch, query_tiles});
+                    {dim3(tasks.x, tasks.y, most_splits), token_warps, query_bytes + token_warps * warp_bytes},
+                    token_job);
+    if (most_splits > 1) {
+      launcher.launch(merge_splits<head_limit()>, {dim3(tasks.x, tasks.y, tile_queries), token_warps}, token_job);
+    }
   });
 }
 

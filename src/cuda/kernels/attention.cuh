@@ -136,7 +136,7 @@ struct Turns {
 template <int head_limit>
 class Head {
  public:
-  __device__ __forceinline__ Head(const Attend& op, HeadKind kind, int row, int head) : op_(op), kind_(kind) {
+  __device__ __forceinline__ Head(const Attend& op, HeadKind kind, int row, int head) : op_(&op), kind_(kind) {
     const Rows& rows = kind == HeadKind::query ? op.queries : kind == HeadKind::key ? op.keys : op.values;
     row_ = rows.data + static_cast<size_t>(row) * rows.width;
     const float* values = row_ + head * op.head_size;
@@ -159,7 +159,7 @@ class Head {
   __device__ __forceinline__ void store_in(PageType type, std::byte* key_block, int position,
                                            const Turns<head_limit>& turns) {
     const bool is_key = kind_ == HeadKind::key;
-    const int first = is_key ? 0 : block_keys * op_.head_size;
+    const int first = is_key ? 0 : block_keys * op_->head_size;
     const auto index_of = [&](unsigned head_column) {
       const unsigned row = (is_key ? position : head_column) % 16;
       const unsigned column = (is_key ? head_column : position) % 16;
@@ -175,7 +175,7 @@ class Head {
       for_each([&](int /*column*/, float number) { peak = fmaxf(peak, fabsf(number)); });
       const half scale = __float2half_rn(warp_max(peak) * (1.0F / 127));
       const float inverse = __half2float(scale) != 0 ? __fdividef(1, __half2float(scale)) : 0;
-      halves[block_keys * op_.head_size + (is_key ? 0 : block_keys) + position % block_keys] = scale;
+      halves[block_keys * op_->head_size + (is_key ? 0 : block_keys) + position % block_keys] = scale;
       for_each([&](int column, float number) {
         const int code = __float2int_rn(fminf(fmaxf(number * inverse, -127), 127));
         key_block[index_of(column)] = static_cast<std::byte>(code + 128);
@@ -203,8 +203,8 @@ class Head {
   __device__ __forceinline__ void for_each(Use use) const {
 #pragma unroll
     for (int i = 0; i < pairs; ++i) {
-      const int2 at = pair_columns(op_.rotary, i * warp_lanes + lane_index());
-      if (at.y < op_.head_size) {
+      const int2 at = pair_columns(op_->rotary, i * warp_lanes + lane_index());
+      if (at.y < op_->head_size) {
         use(at.x, values_[i].x);
         use(at.y, values_[i].y);
       }
@@ -212,10 +212,10 @@ class Head {
   }
 
   __device__ __forceinline__ const Norm& norm() const {
-    return kind_ == HeadKind::query ? op_.query_norm : kind_ == HeadKind::key ? op_.key_norm : op_.value_norm;
+    return kind_ == HeadKind::query ? op_->query_norm : kind_ == HeadKind::key ? op_->key_norm : op_->value_norm;
   }
   __device__ __forceinline__ bool is_normed() const { return norm().weight != nullptr; }
-  __device__ __forceinline__ bool spans_row() const { return norm().width != op_.head_size; }
+  __device__ __forceinline__ bool spans_row() const { return norm().width != op_->head_size; }
 
   __device__ __forceinline__ float squares() const {
     float sum = 0;
@@ -228,7 +228,7 @@ class Head {
     } else {
 #pragma unroll
       for (int i = 0; i < pairs; ++i) {
-        const bool present = 2 * (i * warp_lanes + lane_index()) < op_.head_size;
+        const bool present = 2 * (i * warp_lanes + lane_index()) < op_->head_size;
         sum += present ? values_[i].x * values_[i].x + values_[i].y * values_[i].y : 0;
       }
     }
@@ -236,10 +236,10 @@ class Head {
   }
 
   __device__ __forceinline__ float clamped(float x) const {
-    return op_.clamp > 0 && fabsf(x) > op_.clamp ? copysignf(op_.clamp, x) : x;
+    return op_->clamp > 0 && fabsf(x) > op_->clamp ? copysignf(op_->clamp, x) : x;
   }
 
-  const Attend& op_;
+  const Attend* op_;
   HeadKind kind_;
   const float* row_;
   float2 values_[pairs];

@@ -103,6 +103,7 @@ struct Activator {
   Activation activation;
 };
 
+// The next kernel starts only once all before this one have ended.
 void launch_stage(Launcher& launcher, const Input& input, const StagedRows& staged, const Activator& activator = {});
 
 // The part of a layer's experts that the host computed, if any.
@@ -146,7 +147,28 @@ struct Products {
   }
 };
 
-// row_product.cu: one token at a time. A gate must be of the same type as its up matrix.
+// What is left of a Route once its scores are known.
+struct Choice {
+  const float* scores = nullptr;  // [tokens, experts]; those of a softmax are still logits
+  int experts = 0;
+  bool is_softmax = false;
+  bool renormalises = false;
+  const float* bias = nullptr;
+  const float* expert_scales = nullptr;
+  int groups = 1;
+  int chosen_groups = 1;
+  const float* fixed = nullptr;
+  Routing routing;
+};
+
+inline constexpr int most_inline_experts = 512;
+
+// Whether a kernel can make it on its way, which spares a launch.
+constexpr bool can_be_inline(const Choice& choice) {
+  return choice.experts <= most_inline_experts && choice.chosen_groups >= choice.groups && choice.fixed == nullptr;
+}
+
+// row_product.cu and row_experts.cu: one token at a time. A gate must be of the same type as its up matrix.
 
 inline constexpr int most_row_experts = 16;
 
@@ -154,8 +176,8 @@ void launch_row_products(Launcher& launcher, const Products& products, const Inp
 // Fills `hidden` with the input of the down projection.
 void launch_row_hidden(Launcher& launcher, const GatedMlp& op, float* hidden);
 // All of the operation, a pair at a time, with up to `most_row_experts` for each token.
-// `hidden` is scratch: [pairs, expert width].
-void launch_row_experts(Launcher& launcher, const MixExperts& op, float* hidden);
+// `hidden` is scratch: [pairs, expert width]. Given a choice with scores, it makes that, and writes the routing.
+void launch_row_experts(Launcher& launcher, const MixExperts& op, float* hidden, const Choice& choice);
 // The same for the experts that the table has, and only as far as `outputs`, which are [pairs, width].
 void launch_row_pairs(Launcher& launcher, const MixExperts& op, float* hidden, float* outputs);
 
@@ -170,7 +192,7 @@ void launch_narrow_products(Launcher& launcher, const Products& products, const 
 inline constexpr int tile_tokens = 64;
 inline constexpr int tile_rows = 8 * strip_rows;
 
-// Up to `tile_tokens` entries of ExpertGroups::pairs that share an expert.
+// Entries of ExpertGroups::pairs that share an expert.
 struct PairTile {
   int expert;
   int first;
@@ -181,10 +203,12 @@ struct ExpertGroups {
   int32_t* pairs = nullptr;   // [tokens * chosen], by expert
   PairTile* tiles = nullptr;  // [tile_count]; those to spare are empty
   int tile_count = 0;
+  int tile_size = 0;  // `narrow_tokens` or `tile_tokens`
 };
 
-constexpr int most_pair_tiles(int pairs, int experts) {
-  return pairs / tile_tokens + (pairs < experts ? pairs : experts);
+constexpr int most_pair_tiles(int pairs, int experts, int tile_size) {
+  const int used = pairs < experts ? pairs : experts;
+  return used + (pairs - used) / tile_size;
 }
 
 // The products must be of one type, as must those below.
@@ -193,10 +217,16 @@ void launch_tile_products(Launcher& launcher, const Products& products, const St
 void launch_grouped_products(Launcher& launcher, const Products& products, const StagedRows& staged, int pairs_per_row,
                              const ExpertGroups& groups, const ExpertWeights* table);
 
+// group_product.cu
+
+// The same for tiles of `narrow_tokens`. The groups and the table must be whole before it can start.
+void launch_narrow_groups(Launcher& launcher, const Products& products, const StagedRows& staged, int pairs_per_row,
+                          const ExpertGroups& groups, const ExpertWeights* table);
+
 // routing.cu
 
-// Writes the normed rows, and `logits`, which are [tokens, experts] and lack the bias.
-void launch_scores(Launcher& launcher, const Route& op, float* logits);
+// Writes the normed rows, if the operation has any, and the scores of a Choice.
+void launch_scores(Launcher& launcher, const Route& op, float* scores);
 // A plain product by the same kernel, with a block for each result.
 void launch_thin_product(Launcher& launcher, const Input& input, const Product& product);
 // Leaves out the experts that the table lacks.
@@ -205,7 +235,7 @@ void launch_group_pairs(Launcher& launcher, const MixExperts& op, const ExpertGr
 // choice.cu
 
 // Writes the routing. `tokens` are the step's, which only a fixed table needs.
-void launch_choice(Launcher& launcher, const Route& op, const float* logits, const int32_t* tokens);
+void launch_choice(Launcher& launcher, const Choice& choice, int count, const int32_t* tokens);
 
 // attend_token.cu and attend_chunk.cu
 
@@ -232,19 +262,17 @@ struct Sequences {
 
 inline constexpr int long_sequence_tokens = 512;
 
-// Where the blocks that share a long sequence leave their parts of its attention.
-struct SplitScratch {
-  float* parts = nullptr;        // [multiprocessors, split_part_floats]
-  uint32_t* arrivals = nullptr;  // [multiprocessors]; zero between kernels
-};
-
 // The most columns of a head that one block computes.
 inline constexpr int head_slice_limit = 256;
 inline constexpr int split_part_floats = 8 * (head_slice_limit + 4);
 
-// For sequences with one new token each.
-void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences& sequences,
-                          const SplitScratch& scratch);
+// Norms, rotates and stores the keys and values of sequences with several new tokens.
+void launch_store_keys(Launcher& launcher, const Attend& op, const Sequences& sequences);
+// Whether such sequences are too short to fill the card with the kernel for chunks.
+bool suits_token_kernel(const Launcher& launcher, const Attend& op, const Sequences& sequences);
+// It stores the keys and values only of sequences with one new token.
+// `split_parts` is scratch: [multiprocessors, split_part_floats].
+void launch_attend_tokens(Launcher& launcher, const Attend& op, const Sequences& sequences, float* split_parts);
 // `queries` is scratch: op.queries in half precision.
 void launch_attend_chunks(Launcher& launcher, const Attend& op, const Sequences& sequences, Eight* queries);
 

@@ -19,8 +19,13 @@ __device__ __forceinline__ const Product& find_product(const Products& products,
   return products.list[index];
 }
 
-__device__ __forceinline__ const std::byte* matrix_of(const ExpertWeights& expert, ExpertMatrix which) {
+__device__ __forceinline__ const std::byte* const& matrix_of(const ExpertWeights& expert, ExpertMatrix which) {
   return *(which == ExpertMatrix::gate ? &expert.gate : which == ExpertMatrix::up ? &expert.up : &expert.down);
+}
+
+// Read past the L1 cache.
+__device__ __forceinline__ const std::byte* fresh_pointer(const std::byte* const& pointer) {
+  return reinterpret_cast<const std::byte*>(__ldcg(reinterpret_cast<const unsigned long long*>(&pointer)));
 }
 
 // Comparisons, unlike fminf and fmaxf, let a NaN through.
@@ -34,23 +39,35 @@ __device__ __forceinline__ float activate(const Activation& activation, float ga
 
 __device__ __forceinline__ float squared_relu(float up) { return up < 0 ? 0 : up * up; }
 
-// Eight numbers of x, but for the norm's factor: that needs the whole row, so it is applied to the products instead.
-// Adds to the sum of squares that the factor comes from. Beyond the row's end, x is zero.
-__device__ __forceinline__ Floats read_normed(const Input& input, int row, int column, float& squares) {
-  // Nothing between the loads depends on either, or the second would wait for the first.
-  const int within = min(column, input.values.width - 8);
-  Floats weights{1, 1, 1, 1, 1, 1, 1, 1};
-  if (input.norm.weight != nullptr) {
-    weights = load_floats(input.norm.weight + within);
-  }
-  Floats x = load_floats(input.values.data + static_cast<size_t>(row) * input.values.width + within);
+// A product's input is read eight numbers at a time, in three parts, so that a kernel can ask for each as early as it
+// may.
+
+__device__ __forceinline__ Floats read_norm_weights(const Input& input, int column) {
+  return input.norm.weight != nullptr ? load_floats(input.norm.weight + min(column, input.values.width - 8))
+                                      : Floats{1, 1, 1, 1, 1, 1, 1, 1};
+}
+
+__device__ __forceinline__ Floats read_values(const Input& input, int row, int column) {
+  const Rows& rows = input.values;
+  return load_floats(rows.data + static_cast<size_t>(row) * rows.width + min(column, rows.width - 8));
+}
+
+// x, but for the norm's factor: that needs the whole row, so it is applied to the products instead. Adds to the sum of
+// squares that the factor comes from. Beyond the row's end, x is zero.
+__device__ __forceinline__ Floats normed(const Input& input, int column, Floats x, const Floats& weights,
+                                         float& squares) {
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    x.at[i] = column == within ? x.at[i] : 0;
+    x.at[i] = column < input.values.width ? x.at[i] : 0;
     squares = fmaf(x.at[i], x.at[i], squares);
     x.at[i] *= weights.at[i];
   }
   return x;
+}
+
+__device__ __forceinline__ Floats read_normed(const Input& input, int row, int column, float& squares) {
+  const Floats weights = read_norm_weights(input, column);
+  return normed(input, column, read_values(input, row, column), weights, squares);
 }
 
 __device__ __forceinline__ float norm_factor(const Norm& norm, float squares) {

@@ -57,27 +57,19 @@ __device__ __forceinline__ void prefetch(const void* from, int bytes) {
 #endif
 }
 
+__device__ __forceinline__ std::byte* dynamic_shared_memory() {
+  extern __shared__ uint4 shared_memory[];
+  return reinterpret_cast<std::byte*>(shared_memory);
+}
+
+__device__ __forceinline__ uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
 // Of 16 bytes, which pass through no register.
 __device__ __forceinline__ void start_copy(void* to_shared, const void* from_global) {
-  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(to_shared));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from_global) : "memory");
-}
-
-template <int bytes>
-__device__ __forceinline__ void start_warp_copy(std::byte* to_shared, const std::byte* from_global) {
-#pragma unroll
-  for (int first = 0; first < bytes; first += 16 * warp_lanes) {
-    if (first + 16 * lane_index() < bytes) {
-      start_copy(to_shared + 16 * lane_index() + first, from_global + 16 * lane_index() + first);
-    }
-  }
-}
-
-__device__ __forceinline__ void start_warp_copy(std::byte* to_shared, const std::byte* from_global, int bytes) {
-#pragma unroll 1
-  for (int offset = 16 * lane_index(); offset < bytes; offset += 16 * warp_lanes) {
-    start_copy(to_shared + offset, from_global + offset);
-  }
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to_shared)), "l"(from_global)
+               : "memory");
 }
 
 // Each thread waits only for its own copies: for all of them, or for all but its last few batches.
@@ -104,6 +96,13 @@ __device__ __forceinline__ void multiply_add(float (&sums)[4], const uint4& a, c
 __device__ __forceinline__ void multiply_add(float (&sums)[4], const Eight& top, const Eight& bottom, const Eight& x) {
   multiply_add(sums, {top.x, bottom.x, top.y, bottom.y}, {x.x, x.y});
   multiply_add(sums, {top.z, bottom.z, top.w, bottom.w}, {x.z, x.w});
+}
+
+// sums[16, 8] += a[16, 8] * b[8, 8], of floats cut to 19 bits. A lane holds columns t and t + 4 in place of the pairs.
+__device__ __forceinline__ void multiply_add_tf32(float (&sums)[4], const uint4& a, const uint2& b) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }
 
 // Of an 8 by 8 matrix of halves, of which a lane holds columns 2t and 2t + 1 of row q.

@@ -70,7 +70,9 @@ struct Staging {
 // Reads the row twice, the second time from the L1 cache: first for its size, then to round it.
 __global__ void stage(Stamp stamp, Staging job) {
   __shared__ float2 warp_totals[most_row_warps];  // sum of squares, largest magnitude
-  let_next_start();
+  if (blockIdx.x + warp_index() == 0) {
+    prefetch_norm(job.input.norm);
+  }
   await_previous(stamp);
   const int row = blockIdx.x;
   const int eights = staged_eights(job.input.values.width);
@@ -82,6 +84,7 @@ __global__ void stage(Stamp stamp, Staging job) {
   }
   warp_totals[warp_index()] = {warp_sum(squares), warp_max(largest)};
   __syncthreads();
+  let_next_start();  // only now, or the first reads would queue behind its weights
   const float2 totals = lane_index() < warp_count() ? warp_totals[lane_index()] : float2{};
   const HalfRange range = half_range(totals.y);
   const float factor = norm_factor(job.input.norm, warp_sum(totals.x)) * range.from_half;

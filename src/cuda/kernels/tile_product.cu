@@ -4,6 +4,7 @@
 // registers, once for all the tokens. Only the activations pass through shared memory. While a step is multiplied,
 // the next one's weights and activations are in flight.
 #include "cuda/kernels/operands.cuh"
+#include "cuda/kernels/ring.cuh"
 
 namespace sluice::cuda {
 namespace {
@@ -13,6 +14,8 @@ constexpr int warp_strips = tile_rows / strip_rows / tile_warps;
 constexpr int step_eights = step_columns / 8;
 // An expert seldom fills its tile, so tokens are skipped in runs of this many.
 constexpr int run_tokens = 16;
+// How far ahead of its loads a warp asks for weights.
+constexpr int rounds_ahead = 2;
 
 struct TileJob {
   Products products;
@@ -129,6 +132,21 @@ __device__ __forceinline__ void describe_tokens(TileMemory& memory, const TileJo
   __syncthreads();
 }
 
+// Into the L2 cache: a step is too short to wait for DRAM in.
+template <class Format>
+__device__ __forceinline__ void prefetch_rounds(const TileJob& job, const Strip (&strips)[warp_strips], int first,
+                                                int count) {
+  const Strips& matrix = job.products.list[0].matrix;
+  const int offset = first * round_bytes<Format>(matrix);
+  const int bytes = min(count * round_bytes<Format>(matrix), matrix.strip_bytes - offset);
+  if (!std::is_same_v<Format, F32Format> && bytes > 0) {
+#pragma unroll
+    for (const Strip& strip : strips) {
+      prefetch(strip.data + offset, bytes);
+    }
+  }
+}
+
 // The loop is compiled for each number of runs, since a branch inside it would idle the tensor cores. These formats
 // take that loss: their loads are most of the code, and so of the time to compile.
 template <class Format>
@@ -139,6 +157,7 @@ __device__ __forceinline__ void multiply_steps(TileSums& sums, TileMemory& memor
                                                const Strip (&strips)[warp_strips], int tokens) {
   using Loaded = typename TileWeights<Format>::Loaded;
   Loaded next(strips, 0);
+  prefetch_rounds<Format>(job, strips, 0, rounds_ahead);
   const StepCopier<runs> copier(job, memory);
   copier.start(memory, 0);
   memory.factors[threadIdx.x % tile_tokens] = job.staged.factors[memory.staged_rows[threadIdx.x % tile_tokens]];
@@ -151,6 +170,9 @@ __device__ __forceinline__ void multiply_steps(TileSums& sums, TileMemory& memor
     if (step + 1 < steps) {
       next = Loaded(strips, step + 1);
       copier.start(memory, step + 1);
+    }
+    if (step % 2 == 0) {
+      prefetch_rounds<Format>(job, strips, step / 2 + rounds_ahead, 1);
     }
     if (has_one_loop<Format> && tokens <= run_tokens) {
       current.template multiply<1>(sums, memory, step);
