@@ -13,6 +13,8 @@ workloads (ram, disk and quality by default):
   advice     the server's forecast of speed against memory on `wide`, beside real runs
   full-shape plan and a short decode of DeepSeek-V3 at Q4_K (a sparse file, 1 GB on disk) in 16 GiB
   embed      1,000 sentences on both back ends, against ONNX Runtime's Python package and sentence-transformers
+  speculation  answers of `small` with n-gram drafts and without; speculation-disk is that of `wide`, as in disk
+  trade      speed as in disk against perplexity, at each margin of --prefer-cached in --margins
   serve      these four, which need no llama.cpp once the models are made:
     serve-streams    many streams against one, on `wide` in a third of its size
     serve-prefix     the first token of a long prompt: the first time, repeated, and after a restart
@@ -45,9 +47,11 @@ from bench.process import ROOT, BenchError, progress
 from bench.random_blocks import BLOCK_TYPES
 from bench.report import markdown
 from bench.serving import SERVER_WORKLOADS
+from bench.speculation import SPECULATION_WORKLOADS
+from bench.trade import trade
 from bench.workloads import WORKLOADS as PLAIN_WORKLOADS
 
-WORKLOADS = {"headline": headline, **PLAIN_WORKLOADS}
+WORKLOADS = {"headline": headline, **PLAIN_WORKLOADS, **SPECULATION_WORKLOADS, "trade": trade}
 DEFAULT_WORKLOADS = ["ram", "disk", "quality"]
 TYPE_NAMES = [kind.name for kind in BLOCK_TYPES]
 GROUPS = {"serve": list(SERVER_WORKLOADS), "gpu-bars": list(GPU_WORKLOADS)}
@@ -70,6 +74,13 @@ def type_names(text: str) -> list[str]:
     if unknown := [name for name in names if name not in TYPE_NAMES]:
         raise argparse.ArgumentTypeError(f"there is no type '{unknown[0]}'; choose from {', '.join(TYPE_NAMES)}")
     return names
+
+
+def margins(text: str) -> list[float]:
+    values = [float(word) for word in text.split(",")]
+    if not all(0 <= value <= 1 for value in values):
+        raise argparse.ArgumentTypeError("each must be from 0 to 1")
+    return values
 
 
 def row_names(text: str) -> list[str]:
@@ -110,6 +121,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), metavar="N", help="for both (%(default)s)")
     add("--isa", metavar="NAME", help="Sluice's instruction set; avx2 holds llama.cpp to it too")
     add("--types", type=type_names, default=TYPE_NAMES, metavar="A,B", help="for formats, as in Q2_K,IQ3_S (all)")
+    add("--margins", type=margins, default="0.03,0.045,0.06", metavar="A,B", help="for trade (%(default)s)")
     add("--text", type=existing, default=ROOT / "bench/sample.txt", metavar="FILE", help="(bench/sample.txt)")
     for model in ("small", "wide", "shape"):
         add(f"--{model}", type=existing, metavar="GGUF", help=f"use this file as `{model}`")
@@ -135,8 +147,10 @@ def parse_options() -> argparse.Namespace:
         parser.error("--prompt and --generate cannot be negative, nor both 0")
     if min(options.repeats, options.threads, options.streams, options.prefix) < 1:
         parser.error("--repeats, --threads, --streams and --prefix must be at least 1")
-    if options.generate < 2 and {*SERVER_WORKLOADS, *GPU_WORKLOADS}.intersection(options.workloads):
-        parser.error("the workloads of serve and gpu-bars need a --generate of at least 2")
+    if options.generate < 2 and {*SERVER_WORKLOADS, *GPU_WORKLOADS, *SPECULATION_WORKLOADS, "trade"} & {
+        *options.workloads
+    }:
+        parser.error("speculation, trade and the workloads of serve and gpu-bars need a --generate of at least 2")
     if "skewed" in options.workloads and options.routing is None:
         parser.error("skewed needs --routing FILE")
     if "hit-rates" in options.workloads and options.traces is None:

@@ -38,7 +38,7 @@ def run_under(equipment: Equipment, memory_bytes: int) -> Run:
     if profile["advice"] is None or profile["advice"]["memory_bytes"] != memory_bytes:
         raise BenchError(f"the server gave no advice for {memory_bytes:,} bytes. Is that much memory free?")
     turns = profile["turns"][1:]
-    tokens = sum(turn["forwards"] - 1 for turn in turns)
+    tokens = sum(turn["completion_tokens"] - 1 for turn in turns)
     steps = [event["args"] for event in events if event["name"] == "decode step"][-tokens:]
     hits, misses = (sum(step[count] for step in steps) for count in ("expert_hits", "expert_misses"))
     return Run(tokens / sum(turn["decode_s"] for turn in turns), hits / (hits + misses), profile["advice"])

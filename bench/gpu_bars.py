@@ -124,7 +124,7 @@ def skewed(equipment: Equipment) -> Result:
         turns = [equipment.gpu.ask("bench", *flags) for _ in range(options.repeats)]
         run = typical(turns)
         cache = ["--bytes", run["gpu"]["expert_cache_bytes"], "--filled", 1]
-        simulated = equipment.sluice.hit_rates(routing, trace.experts, *cache)["ours"]["hit_rate"]
+        simulated = equipment.sluice.hit_rates(routing, trace.experts, *cache)["beside_gpu"]["hit_rate"]
     speed, even = statistics.median(speeds(turns)), statistics.median(speeds(hybrid_turns(equipment)))
     points = 100 * (gpu_hit_rate(run) - simulated)
     rows = [

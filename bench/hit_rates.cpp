@@ -1,4 +1,4 @@
-// Replays a routing trace against LRU, plain decayed frequency, Sluice's policy and Belady's optimum.
+// Replays a routing trace against LRU, plain decayed frequency, Sluice's two policies and Belady's optimum.
 #include <algorithm>
 #include <fstream>
 #include <iostream>
@@ -65,6 +65,7 @@ struct LeastRecentlyUsed {
     }
   }
   uint64_t heat(int expert) const { return last_use[expert]; }
+  static uint64_t revision() { return 0; }
 
   std::vector<uint64_t> last_use;
   uint64_t clock = 0;
@@ -80,6 +81,7 @@ struct Decayed {
     }
   }
   float heat(int expert) const { return policy.heat(expert); }
+  uint64_t revision() const { return policy.revision(); }
 
   EvictionPolicy policy;
 };
@@ -98,6 +100,7 @@ struct Belady {
     }
   }
   size_t heat(int expert) const { return SIZE_MAX - uses[expert].back(); }
+  static uint64_t revision() { return 0; }
 
   std::vector<std::vector<size_t>> uses;  // [experts]: the demands to come, the next one last
 };
@@ -118,9 +121,6 @@ std::string replay(const Trace& trace, const Start& start, Policy policy) {
   double missed_bytes = 0;
   for (const Demand& demand : trace.demands) {
     policy.see(demand);
-    if (demand.starts_token) {
-      cache.begin_step();
-    }
     const int missing = cache.serve(demand.layer, demand.experts);
     uses += demand.experts.size();
     misses += missing;
@@ -150,10 +150,11 @@ void report(const std::vector<std::string>& arguments) {
   }
   const Start start{static_cast<uint64_t>(flags["--bytes"] + flags["--share"] * all_bytes), flags["--filled"] > 0};
   const std::vector<int> layers(trace.layers.size(), layer_experts);
-  const EvictionSettings plain{.half_life_tokens = 32, .recent_share = 0, .wait_discount = 0};
-  fmt::print("{{\"lru\": {}, \"decayed\": {}, \"ours\": {}, \"belady\": {}}}\n",
+  const EvictionSettings plain = EvictionSettings::decayed_frequency(32);
+  fmt::print("{{\"lru\": {}, \"decayed\": {}, \"beside_gpu\": {}, \"ours\": {}, \"belady\": {}}}\n",
              replay(trace, start, LeastRecentlyUsed{std::vector<uint64_t>(experts)}),
              replay(trace, start, Decayed{EvictionPolicy(layers, plain)}),
+             replay(trace, start, Decayed{EvictionPolicy(layers, EvictionSettings::beside_gpu())}),
              replay(trace, start, Decayed{EvictionPolicy(layers)}), replay(trace, start, Belady(trace, experts)));
 }
 

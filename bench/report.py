@@ -14,6 +14,7 @@ COLUMNS = {
     "type": ("Type", ""),
     "part": ("Part", ""),
     "trace": ("Trace", ""),
+    "margin": ("Margin", "g"),
     "tokens": ("Tokens", ","),
     "memory_mib": ("Memory, MiB", ",.0f"),
     "forecast_hit_rate": ("Forecast hit rate", ".3f"),
@@ -27,6 +28,8 @@ COLUMNS = {
     "sluice_perplexity": ("Sluice, perplexity", ".4f"),
     "peer_perplexity": ("llama.cpp, perplexity", ".4f"),
     "ratio": ("Ratio", ".3f"),
+    "perplexity_rise": ("Rise of perplexity", "+.1%"),
+    "standard_error": ("Its standard error", ".1%"),
     "sluice_drift": ("Sluice, drift", ".3f"),
     "peer_drift": ("llama.cpp, drift", ".3f"),
     "error": ("Error", "+.0%"),
@@ -37,6 +40,7 @@ COLUMNS = {
     "decayed": ("Decayed frequency", ".3f"),
     "ours": ("Sluice", ".3f"),
     "belady": ("Belady's optimum", ".3f"),
+    "distance_closed": ("Of the way from LRU to Belady", ".1%"),
 }
 
 

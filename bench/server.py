@@ -84,10 +84,10 @@ class Server:
 
 @contextlib.contextmanager
 def serving(sluice: Sluice, model: Path, threads: int, *flags: object, cache: Path | None = None) -> Iterator[Server]:
-    """A server on the CPU, stopped by SIGTERM. It reuses no prefix unless it is given a folder for them."""
+    """A cold server on the CPU without drafts, stopped by SIGTERM. It reuses prefixes only if given their folder."""
     caching: list[object] = ["--cache-dir", cache] if cache else ["--prefix-cache", "off"]
     command = [sluice.build_dir / "sluice", "serve", model, "--port", 0, "--json", *sluice.cpu_flags(threads)]
-    words = [str(word) for word in (*command, *caching, *flags)]
+    words = [str(word) for word in (*command, "--cold-start", "--speculate", "off", *caching, *flags)]
     variables = {name: value for name, value in os.environ.items() if name != "SLUICE_API_KEY"}
     with (
         tempfile.TemporaryFile("w+") as log,

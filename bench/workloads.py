@@ -245,7 +245,8 @@ def hit_rates(equipment: Equipment) -> Result:
             hits = {policy: rates[policy]["hit_rate"] for policy in POLICIES}
             rows.append({"trace": trace.name, "tokens": len(trace.tokens), "share_cached": share, **hits})
         means = {policy: statistics.mean(row[policy] for row in rows[-len(traces) :]) for policy in POLICIES}
-        rows.append({"trace": "mean", "share_cached": share, **means})
+        closed = (means["ours"] - means["lru"]) / max(means["belady"] - means["lru"], 1e-9)
+        rows.append({"trace": "mean", "share_cached": share, **means, "distance_closed": closed})
     return Result("The share of routed experts found in the cache, while decoding from an empty one.", rows, [])
 
 

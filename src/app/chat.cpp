@@ -42,7 +42,8 @@ void chat(Engine& engine, const Tokenizer& tokenizer, const ChatCodec& codec, co
   explain_keys();
   Chat conversation = opening;
   Scheduler scheduler(engine, {.describe_device = [&] { return engine.device(); }});
-  for (std::optional<std::string> message; (message = read_message(editor)) && message != "/exit";) {
+  scheduler.idle();
+  for (std::optional<std::string> message; (message = read_message(editor)) && message != "/exit"; scheduler.idle()) {
     if (message == "/clear") {
       conversation = opening;
     } else if (message == "/help") {

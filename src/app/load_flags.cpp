@@ -1,13 +1,24 @@
 #include "app/load_flags.h"
 
+#include "base/error.h"
+#include "engine/draft_model.h"
 #include "hub/settings.h"
 #include "model/model.h"
 
 namespace sluice {
 
-Model describe_model(const Checkpoint& checkpoint, const LoadFlags& flags) {
+Model describe_model(const Checkpoint& checkpoint, const LoadFlags& flags, ModelFiles files) {
   Model model = describe_model(checkpoint);
   model.page_type = flags.has_8_bit_pages ? PageType::int8 : PageType::f16;
+  if (flags.draft_model && (flags.uses_prediction_head || flags.options.speculation == Speculation::nowhere)) {
+    fail<UsageError>("--draft-model does not go with --speculate {}. Leave out one of them.",
+                     flags.uses_prediction_head ? "mtp" : "off");
+  }
+  if (flags.draft_model) {
+    add_draft_model(model, checkpoint, resolve_model(*flags.draft_model, files));
+  } else if (flags.uses_prediction_head) {
+    add_prediction_head(model, checkpoint);
+  }
   return model;
 }
 
@@ -38,8 +49,33 @@ void add_load_options(Command& command, LoadFlags& flags) {
       "How keys and values are stored: f16 (the default), or 8bit, which takes half and loses a little");
   command.option("--chunk", options.chunk, 1, 1 << 14, "Prefill tokens at a time (default: up to 2048)");
   add_isa_option(command, options);
+  command.option("--copy", options.copies, "A copy of the model on another disk, to read too; may be repeated");
+  command.option("--prefer-cached", options.prefer_cached, 0, 1,
+                 "Trade exactness for speed: a cached expert replaces a missing one if no more than this share of "
+                 "a token's routing weight is lost (default: 0, never)");
   command.group("Options");
   command.footer(hub::environment_help);
+}
+
+void add_speculation_options(Command& command, LoadFlags& flags) {
+  flags.options.speculation = Speculation::on_cpu;
+  command.group("Speculation (which changes the speed, not the answer)");
+  command.choice(
+      "--speculate", {"auto", "off", "ngram", "mtp"},
+      [&flags](int index) {
+        flags.options.speculation = index == 0   ? Speculation::on_cpu
+                                    : index == 1 ? Speculation::nowhere
+                                                 : Speculation::anywhere;
+        flags.uses_prediction_head = index == 3;
+      },
+      "Where drafts come from: ngram, the text so far; mtp, the model's prediction head too; or off (default: auto, "
+      "which is ngram on the CPU and off on a GPU)");
+  command.option("--draft-model", flags.draft_model, "A small model with the same vocabulary, to draft as well");
+  command.group("Options");
+}
+
+void add_cold_start_flag(Command& command, LoadFlags& flags) {
+  command.flag("--cold-start", flags.starts_cold, "Keep no record of which experts are used, and read none while idle");
 }
 
 void add_memory_option(Command& command, LoadOptions& options) {
@@ -52,7 +88,7 @@ void add_threads_option(Command& command, LoadOptions& options) {
 }
 
 void add_isa_option(Command& command, LoadOptions& options) {
-  command.option("--isa", options.isa, "avx512, avx2, neon or scalar (default: the best that this processor has)");
+  command.option("--isa", options.isa, "amx, avx512, avx2, neon or scalar (default: the best this processor has)");
 }
 
 }  // namespace sluice

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "app/command.h"
+#include "app/model_argument.h"
 #include "engine/load_options.h"
 
 namespace sluice {
@@ -12,19 +13,27 @@ struct LoadFlags {
   std::string model;
   LoadOptions options;
   bool has_8_bit_pages = false;
+  bool starts_cold = false;
   bool json = false;
+  bool uses_prediction_head = false;
+  std::optional<std::string> draft_model;
 };
 
 class Checkpoint;
 struct Model;
 
-// With what the flags say of its attention memory.
-Model describe_model(const Checkpoint& checkpoint, const LoadFlags& flags);
+// With what the flags say of its attention memory and its drafter. `files` are those wanted of a draft model.
+Model describe_model(const Checkpoint& checkpoint, const LoadFlags& flags, ModelFiles files = ModelFiles::all);
 
 // Declares MODEL, so it comes before a command's other arguments.
 void add_load_flags(Command& command, LoadFlags& flags);
 // All of that but MODEL.
 void add_load_options(Command& command, LoadFlags& flags);
+// For a command that waits for its requests.
+void add_cold_start_flag(Command& command, LoadFlags& flags);
+
+// For the commands that answer, or plan to. Without these, nothing speculates.
+void add_speculation_options(Command& command, LoadFlags& flags);
 
 // Those of them that an encoder takes too.
 void add_memory_option(Command& command, LoadOptions& options);

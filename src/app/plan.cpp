@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "engine/forecast.h"
 #include "format/quantisation.h"
+#include "model/drafter.h"
 
 namespace sluice {
 namespace {
@@ -20,6 +21,10 @@ std::string format_count(uint64_t count) {
 
 uint64_t sequence_bytes(const Model& model, const Plan& plan) {
   return own_shape(model, model.whole()).most_bytes(plan.context);
+}
+
+uint64_t drafter_bytes(const Model& model) {
+  return Drafter::bytes(model, [](const MatrixShape& shape) { return shape.bytes(); });
 }
 
 Json to_json(const Model& model, const Placement& placement, const std::optional<Forecast>& outlook) {
@@ -38,6 +43,8 @@ Json to_json(const Model& model, const Placement& placement, const std::optional
           {"bytes_per_token", model.token_bytes().all()},
           {"context_bytes_per_token", model.needs().page_bytes / page_tokens},
           {"sequence_bytes", sequence_bytes(model, plan)},
+          {"speculates", plan.verifies},
+          {"drafter_bytes", drafter_bytes(model)},
           {"refusal", outlook ? Json() : Json(plan.refusal)},
           {"context", outlook ? Json(plan.context) : Json()},
           {"chunk", outlook ? Json(plan.chunk) : Json()},
@@ -85,6 +92,21 @@ void print_own_memory(const Model& model, const Plan& plan) {
   }
 }
 
+std::string describe_drafts(const Model& model, const Placement& placement) {
+  const Speculation speculation = placement.options.speculation;
+  if (speculation == Speculation::on_cpu && placement.gpu && !model.drafter) {
+    return "none on a GPU without --speculate ngram";
+  }
+  if (!placement.plan.verifies) {
+    return speculation != Speculation::nowhere ? "none, as there is no room to verify them" : "none";
+  }
+  const std::string ngrams = "from the text's own n-grams";
+  return !model.drafter ? ngrams
+                        : fmt::format("{}, and from {}, which takes {}{}", ngrams,
+                                      model.feeds_drafter() ? "the prediction head" : "the draft model",
+                                      format_size(drafter_bytes(model)), placement.gpu ? " of the GPU" : "");
+}
+
 void print_outlook(const Model& model, const Placement& placement, const Forecast& outlook) {
   const ModelSize size = model.size();
   const Plan& plan = placement.plan;
@@ -95,6 +117,7 @@ void print_outlook(const Model& model, const Placement& placement, const Forecas
   print_row("context", fmt::format("{} tokens at {} each; prefill in chunks of {}", plan.context,
                                    format_size(model.needs().page_bytes / page_tokens), plan.chunk));
   print_own_memory(model, plan);
+  print_row("drafts", describe_drafts(model, placement));
   std::string speed = fmt::format("memory reads {:.1f} GB/s", outlook.memory_bytes_per_s / 1e9);
   if (outlook.lanes) {
     speed = fmt::format("the GPU's {}, PCIe {:.1f} GB/s, the CPU {:.1f} GB/s", speed,
@@ -114,7 +137,7 @@ void print_outlook(const Model& model, const Placement& placement, const Forecas
 
 void plan(const LoadFlags& flags) {
   const Checkpoint checkpoint(resolve_model(flags.model, ModelFiles::without_weights));
-  const Model model = describe_model(checkpoint, flags);
+  const Model model = describe_model(checkpoint, flags, ModelFiles::without_weights);
   const std::string method = read_quantisation(checkpoint.config()).unsupported;
   if (checkpoint.container() == Container::config_only && !method.empty()) {
     note("weights quantised with {} cannot be read. This plan is for the model unquantised; a GGUF of it is smaller.",
@@ -152,6 +175,7 @@ void add_plan_command(Command& program) {
   Command command = program.subcommand("plan", "Show what would go where and how fast it would run, without loading");
   auto& flags = command.state<LoadFlags>();
   add_load_flags(command, flags);
+  add_speculation_options(command, flags);
   command.action([&flags] { plan(flags); });
 }
 

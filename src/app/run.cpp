@@ -148,6 +148,7 @@ void run(const RunFlags& flags) {
   const ChatCodec codec(find_template(checkpoint, tokenizer), tokenizer);
   LoadOptions loading = flags.load.options;
   loading.keeps_snapshots = true;
+  loading.starts_warm = !flags.load.starts_cold;
   Engine engine(checkpoint, model, choose_placement(model, loading));
   chat(engine, tokenizer, codec, opening_of(flags), options);
 }
@@ -160,6 +161,8 @@ void add_run_command(Command& program) {
   add_load_flags(command, flags.load);
   command.argument("PROMPT", flags.prompt, "The question; - reads standard input; none starts a chat on a terminal");
   command.flag("--raw", flags.raw, "Continue PROMPT as it is, with no chat template; control tokens in it are read");
+  add_speculation_options(command, flags.load);
+  add_cold_start_flag(command, flags.load);
   command.group("Sampling (defaults come from the model's own files)");
   command.option("--system", flags.system, "The system message");
   const std::vector<std::string> efforts = {"none", "low", "medium", "high", "max"};

@@ -11,6 +11,7 @@
 #include "app/text_input.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "engine/scoring.h"
 
 namespace sluice {
@@ -60,15 +61,24 @@ void score(const ScoreFlags& flags) {
   const Model model = describe_model(checkpoint, flags.load);
   const std::vector<Token> tokens = read_tokens(flags, checkpoint, model);
   Engine engine(checkpoint, model, place_for_text(model, flags.load.options, tokens.size(), 0));
+  const double start_s = now_s();
   const std::vector<float> logprobs = score_tokens(engine, tokens);
+  Profile profile = engine.take_profile();
+  profile.prefill_s = now_s() - start_s;
+  profile.prefill_phases = profile.phases;
+  profile.prompt_tokens = static_cast<int>(tokens.size());
   const double perplexity = std::exp(-std::accumulate(logprobs.begin(), logprobs.end(), 0.0) / logprobs.size());
   if (flags.load.json) {
-    return print_json({{"tokens", tokens}, {"logprobs", logprobs}, {"perplexity", perplexity}});
+    return print_json(
+        {{"tokens", tokens}, {"logprobs", logprobs}, {"perplexity", perplexity}, {"profile", profile.to_json()}});
   }
   for (size_t i = 0; i < logprobs.size(); ++i) {
     fmt::print("{}\t{:.5f}\n", tokens[i + 1], logprobs[i]);
   }
   fmt::print("perplexity {:.4f} over {} tokens\n", perplexity, logprobs.size());
+  if (profile.experts.traded > 0) {
+    note("{}", profile.breakdown());
+  }
 }
 
 }  // namespace

@@ -48,6 +48,7 @@ LoadOptions load_options(const ServeCommandFlags& flags, const Model& model, con
   LoadOptions options = flags.load.options;
   options.sequences = flags.serve.sequences();
   options.pool = PagePool::shared;
+  options.starts_warm = !flags.load.starts_cold;
   options.keeps_snapshots = flags.serve.server_options().reuses_prefixes;
   options.caller_bytes = server::Listener::memory_bytes(listening) + Dispatcher::token_limit * sizeof(Token) +
                          ChatCodec::memory_bytes(model.vocabulary) + server::Observatory::memory_bytes(model) +
@@ -215,6 +216,8 @@ void add_serve_command(Command& program) {
       "MODEL", flags.model,
       "A GGUF file, a Hugging Face folder, or org/repo[:Q4_K_M] to download; may be left out for encoders alone");
   add_load_options(command, flags.load);
+  add_speculation_options(command, flags.load);
+  add_cold_start_flag(command, flags.load);
   add_encoder_flags(command, flags.encoders);
   add_serve_flags(command, flags.serve);
   command.footer(fmt::format("{}\n\n{}\n\n{}", serve_environment_help, onnx_environment_help, hub::environment_help));

@@ -56,8 +56,9 @@ class Backend {
   virtual void reserve(const StepLimits& limits) = 0;
 
   // Makes `step` the current one and runs the operations that `issue` calls. Between two calls of `reserve`, those
-  // must depend on nothing but the step's numbers of tokens, sequences and output rows, since a back end may replay
-  // a recording of them instead. Operations that do not mention the step may also be called outside `run`.
+  // must depend on nothing but the step's routine and its numbers of tokens, sequences and output rows, since a back
+  // end may replay a recording of them instead. Operations that do not mention the step may also be called outside
+  // `run`.
   virtual void run(const Step& step, FunctionRef<void()> issue) = 0;
 
   virtual void embed(const Embed& op) = 0;

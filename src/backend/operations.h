@@ -187,6 +187,8 @@ inline constexpr int32_t routed_elsewhere = -1;
 // Of a router's logits. The last is sqrt(log(1 + e^x)).
 enum class Score { softmax, sigmoid, root_softplus };
 
+class ChoiceReviser;
+
 // normed = norm(in). An expert's weight is score(router * normed + bias), in float arithmetic, and the best are those
 // with the largest weight + choice_bias. Whatever the inputs hold, NaN too, a token's experts are valid and distinct.
 struct Route {
@@ -207,6 +209,7 @@ struct Route {
   // [vocabulary, chosen], or none: each token's experts, valid and distinct, in place of the best. Row i of `in` is
   // then token i of the step.
   const float* fixed = nullptr;
+  ChoiceReviser* reviser = nullptr;  // or none; only for a back end in host memory
 };
 
 inline constexpr int expert_group_limit = 32;

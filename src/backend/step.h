@@ -16,21 +16,35 @@ struct StepSequence {
   int state = 0;  // its slot of recurrent state
 };
 
+// The most tokens in a step that verifies drafts, over all its sequences.
+inline constexpr int most_verified_tokens = 16;
+
+// Which list of operations a step runs. A back end that records steps keeps them apart by it.
+enum class Routine {
+  model,
+  // The model again, where some tokens are drafts and every row is an output. The CPU computes each token, to the bit,
+  // as it would in a step of that token alone.
+  verify,
+  rewind,  // only the operations that update state
+  draft,   // the prediction head or the draft model
+};
+
 struct Step {
   std::span<const int32_t> tokens;
   std::span<const StepSequence> sequences;
-  std::span<const int32_t> output_rows;  // the rows whose logits are wanted: at most one for each sequence
+  std::span<const int32_t> output_rows;  // the rows whose logits are wanted: at most StepLimits::sequences
   // Part of a prefill that another budget would cut into other chunks. The CPU then computes every token in the one way
   // that does not depend on how many share its step.
   bool in_bulk = false;
+  Routine routine = Routine::model;
 };
 
 // The largest extents that any operation of a step will have. They size a back end's scratch memory.
 struct StepLimits {
   int tokens = 0;
-  int sequences = 0;
-  int context = 0;  // tokens in the longest sequence
-  int width = 0;    // of the residual stream
+  int sequences = 0;  // each token of a step that verifies counts as one
+  int context = 0;    // tokens in the longest sequence
+  int width = 0;      // of the residual stream
   int heads = 0;
   int kv_heads = 0;
   int head_size = 0;

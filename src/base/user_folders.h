@@ -20,6 +20,9 @@ inline std::optional<std::filesystem::path> user_folder(const char* variable, co
 // For what the user has installed.
 inline std::optional<std::filesystem::path> data_folder() { return user_folder("XDG_DATA_HOME", ".local/share"); }
 
+// For what can be made again.
+inline std::optional<std::filesystem::path> cache_folder() { return user_folder("XDG_CACHE_HOME", ".cache"); }
+
 // For what has been found out about this machine.
 inline std::optional<std::filesystem::path> state_folder() { return user_folder("XDG_STATE_HOME", ".local/state"); }
 

@@ -55,12 +55,15 @@ bool Dispatcher::collect(bool may_sleep) {
 }
 
 void Dispatcher::run() {
-  for (bool busy = false; collect(!busy);) {
+  for (bool busy = true; collect(!busy);) {
     if (scheduler_.jobs() > 0) {
       scheduler_.advance();
       busy = true;
     } else {
       busy = scheduler_.recover_ahead() || scheduler_.save_a_page();
+      if (!busy) {
+        scheduler_.idle();
+      }
     }
   }
   scheduler_.fail_all(closed_message);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/loaded_model.h"
+#include "engine/prefix_store.h"
 
 namespace sluice {
 namespace {
@@ -25,6 +26,14 @@ void for_each_unit(const OwnMemory& own, const OwnShape& shape, std::span<Byte> 
   }
 }
 
+StepSequence next_part(const Sequence& sequence, int tokens) {
+  return {.tokens = tokens,
+          .position = sequence.size(),
+          .pages = sequence.pages(),
+          .window_pages = sequence.own().window_pages(),
+          .state = sequence.own().state()};
+}
+
 }  // namespace
 
 Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement placement)
@@ -34,8 +43,7 @@ Engine::Engine(const Checkpoint& checkpoint, const Model& model, Placement place
       plan_(placement.plan),
       page_bytes_(model.needs().page_bytes),
       cache_(plan_.pages, plan_.kept_pages, own_pools()),
-      loaded_(std::make_unique<LoadedModel>(checkpoint, model, std::move(placement), hooks_)),
-      logits_(model.vocabulary) {}
+      loaded_(std::make_unique<LoadedModel>(checkpoint, model, std::move(placement), hooks_)) {}
 
 Engine::~Engine() = default;
 
@@ -62,6 +70,15 @@ std::string Engine::page_layout() const {
   if (model_.page_type == PageType::int8) {
     layout += ", in 8 bits";
   }
+  if (const Model* drafter = model_.drafter.get(); drafter != nullptr && drafter->is_prediction_head) {
+    layout += ", with a prediction head";
+  } else if (drafter != nullptr) {
+    const PrefixKey identity = identify_model(*drafter->own_files, {});
+    layout += fmt::format(", with the draft model {:016x}{:016x}", identity.high, identity.low);
+  }
+  if (options_.prefer_cached > 0 && !placement().gpu) {
+    layout += fmt::format(", with cached experts preferred by {}", *options_.prefer_cached);
+  }
   if (const OwnShape& own = cache_.own().shape; !own.empty()) {
     layout += fmt::format(", pages of {}, state of {}, window of {} in pages of {}", page_bytes_, own.state_bytes,
                           own.window_tokens, own.window_page_bytes);
@@ -77,7 +94,9 @@ Capacity Engine::capacity() const {
           .page_bytes = page_bytes_,
           .bulk_above = plan_.bulk_above(),
           .snapshots = plan_.snapshots,
-          .steps_are_dear = loaded_ && loaded_->steps_are_dear()};
+          .steps_are_dear = loaded_ && loaded_->steps_are_dear(),
+          .verified_tokens = plan_.verifies ? std::min(plan_.chunk, most_verified_tokens) : 0,
+          .has_drafter = model_.drafter != nullptr};
 }
 
 void Engine::check_tokens(std::span<const int32_t> tokens) const {
@@ -94,6 +113,11 @@ void Engine::fit_sequences() {
   loaded().fit_sequences({cache_.pages_touched(), own.window_pages.extent(), own.states.extent()});
 }
 
+bool Engine::can_verify(std::span<const Work> batch) const {
+  return step_outputs_.size() == step_tokens_.size() && std::ssize(step_tokens_) <= capacity().verified_tokens &&
+         (cache_.own().shape.state_bytes == 0 || std::ranges::none_of(batch.subspan(1), &Work::drafts));
+}
+
 void Engine::lay_out_step(std::span<const Work> batch) {
   step_tokens_.clear();
   step_sequences_.clear();
@@ -105,18 +129,15 @@ void Engine::lay_out_step(std::span<const Work> batch) {
       fail("the context of {} tokens is full. Raise --context or --memory.", plan().context);
     }
     sequence.make_room(tokens);
-    step_sequences_.push_back({.tokens = tokens,
-                               .position = sequence.size(),
-                               .pages = sequence.pages(),
-                               .window_pages = sequence.own().window_pages(),
-                               .state = sequence.own().state()});
+    step_sequences_.push_back(next_part(sequence, tokens));
     step_tokens_.insert(step_tokens_.end(), work.tokens.begin(), work.tokens.end());
-    if (work.wants_logits) {
-      step_outputs_.push_back(static_cast<int32_t>(step_tokens_.size()) - 1);
+    for (int from_end = work.wants_logits ? 1 + work.drafts : 0; from_end > 0; --from_end) {
+      step_outputs_.push_back(static_cast<int32_t>(step_tokens_.size()) - from_end);
     }
   }
   if (std::ssize(step_tokens_) > plan().chunk || std::ssize(batch) > plan().sequences ||
-      std::ranges::any_of(batch, [](const Work& work) { return work.tokens.empty(); })) {
+      std::ranges::any_of(batch, [](const Work& work) { return work.tokens.empty(); }) ||
+      (std::ranges::any_of(batch, &Work::drafts) && !can_verify(batch))) {
     throw std::logic_error("a step does not fit its plan");
   }
   check_tokens(step_tokens_);
@@ -129,7 +150,9 @@ void Engine::run(std::span<const Work> batch, Outputs outputs) {
   loaded().fit_step(tokens);
   fit_sequences();
   try {
-    loaded().run({step_tokens_, step_sequences_, step_outputs_, std::ranges::any_of(batch, &Work::in_bulk)}, outputs);
+    loaded().run({step_tokens_, step_sequences_, step_outputs_, std::ranges::any_of(batch, &Work::in_bulk),
+                  std::ranges::any_of(batch, &Work::drafts) ? Routine::verify : Routine::model},
+                 outputs);
     if (step_outputs_.empty()) {
       placement().backend().finish();  // as fetching the logits would, so that the step's time is its own
     }
@@ -139,18 +162,17 @@ void Engine::run(std::span<const Work> batch, Outputs outputs) {
     }
     throw;
   }
-  last_rows_ = outputs == Outputs::all ? tokens : static_cast<int>(step_outputs_.size());
+  last_rows_ = outputs == Outputs::all || model_.feeds_drafter() ? tokens : static_cast<int>(step_outputs_.size());
   for (const Work& work : batch) {
-    work.sequence->append(work.tokens);
+    if (work.drafts == 0) {
+      work.sequence->append(work.tokens);
+    }
   }
 }
 
 void Engine::step(std::span<const Work> batch) { run(batch, Outputs::listed); }
 
-std::span<float> Engine::logits(int output) {
-  loaded().executor().download_logits(output, logits_);
-  return logits_;
-}
+std::span<float> Engine::logits(int output) { return loaded().logits(output); }
 
 void Engine::step_showing_all(Work work, FunctionRef<void(int index, std::span<float> logits)> show) {
   const auto count = static_cast<int>(work.tokens.size());
@@ -168,6 +190,32 @@ void Engine::step_showing_all(Work work, FunctionRef<void(int index, std::span<f
   }
 }
 
+void Engine::settle(const Work& work, int first_row, int accepted) {
+  Sequence& sequence = *work.sequence;
+  const std::span<const int32_t> kept = work.tokens.first(work.tokens.size() - work.drafts + accepted);
+  if (accepted < work.drafts) {
+    const StepSequence part = next_part(sequence, 1 + accepted);
+    loaded().rewind({.tokens = kept, .sequences = {&part, 1}, .routine = Routine::rewind});
+  }
+  Stepper::settle(work, first_row, accepted);
+  if (Drafting* drafting = loaded().drafting(); drafting != nullptr && work.trail != nullptr) {
+    drafting->follow(sequence, *work.trail, first_row, static_cast<int>(kept.size()));
+  }
+}
+
+void Engine::draft(Sequence& sequence, Trail& trail, std::span<int32_t> tokens) {
+  sequence.make_room_in_pages(static_cast<int>(tokens.size()));
+  loaded().fit_step(static_cast<int>(tokens.size()));
+  fit_sequences();
+  loaded().drafting()->draft(sequence, trail, tokens);
+}
+
+void Engine::complete(Sequence& sequence, Trail& trail) {
+  if (trail.followed < trail.end) {
+    loaded().drafting()->catch_up(sequence, trail);
+  }
+}
+
 void Engine::read_page(int32_t page, std::span<std::byte> out) { loaded().read(MemoryKind::page, page, out); }
 
 void Engine::write_page(int32_t page, std::span<const std::byte> bytes) {
@@ -182,6 +230,12 @@ void Engine::read_own(const OwnMemory& own, std::span<std::byte> out) {
 void Engine::write_own(const OwnMemory& own, std::span<const std::byte> bytes) {
   fit_sequences();
   for_each_unit(own, cache_.own().shape, bytes, std::bind_front(&LoadedModel::write, &loaded()));
+}
+
+void Engine::idle() {
+  if (!is_lost()) {
+    loaded().idle();
+  }
 }
 
 Profile Engine::take_profile() { return loaded_ ? loaded_->take_profile() : Profile{}; }

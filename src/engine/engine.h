@@ -24,7 +24,8 @@ class Engine final : public Stepper {
   const Model& model() const { return model_; }
   const Plan& plan() const { return plan_; }
   const Placement& placement() const;
-  // Names the order of the bytes of a page and of a snapshot, which depends on where the layers run.
+  // Names the order of the bytes of a page and of a snapshot, which depends on where the layers run, and anything
+  // that makes their contents inexact.
   std::string page_layout() const;
 
   Sequence new_sequence() { return Sequence(cache_); }
@@ -37,10 +38,14 @@ class Engine final : public Stepper {
   void step(std::span<const Work> batch) override;
   std::span<float> logits(int output) override;
   void step_showing_all(Work work, FunctionRef<void(int index, std::span<float> logits)> show) override;
+  void settle(const Work& work, int first_row, int accepted) override;
+  void draft(Sequence& sequence, Trail& trail, std::span<int32_t> tokens) override;
+  void complete(Sequence& sequence, Trail& trail) override;
   void read_page(int32_t page, std::span<std::byte> out) override;
   void write_page(int32_t page, std::span<const std::byte> bytes) override;
   void read_own(const OwnMemory& own, std::span<std::byte> out) override;
   void write_own(const OwnMemory& own, std::span<const std::byte> bytes) override;
+  void idle() override;
   Profile take_profile() override;
   std::vector<KernelSpan> take_kernels() override;
   bool is_lost() const override;
@@ -72,6 +77,7 @@ class Engine final : public Stepper {
   void load(const LoadOptions& options);
   OwnPools own_pools() const;
   void fit_sequences();
+  bool can_verify(std::span<const Work> batch) const;
   void lay_out_step(std::span<const Work> batch);
   void run(std::span<const Work> batch, Outputs outputs);
 
@@ -91,7 +97,6 @@ class Engine final : public Stepper {
   std::vector<int32_t> step_tokens_;
   std::vector<StepSequence> step_sequences_;
   std::vector<int32_t> step_outputs_;
-  std::vector<float> logits_;  // [vocabulary]
 };
 
 }  // namespace sluice

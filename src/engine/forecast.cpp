@@ -7,6 +7,7 @@
 
 #include "engine/gpu_plan.h"
 #include "engine/lane_speeds.h"
+#include "engine/model_copies.h"
 #include "experts/disk_speed.h"
 #include "experts/gpu_cache.h"
 
@@ -150,7 +151,8 @@ Forecast forecast(const Checkpoint& checkpoint, const Model& model, const Placem
     if (checkpoint.files().empty()) {
       return result;
     }
-    result.disk_bytes_per_s = measure_disk_bytes_per_s(checkpoint.files());
+    result.disk_bytes_per_s =
+        measure_disk_bytes_per_s(checkpoint.files(), open_copies(checkpoint.files(), placement.options.copies));
     // Reads overlap compute, so the slower of the two sets the pace.
     const double disk_bytes = (1 - result.cached_share) * model.token_bytes().experts;
     token_s = std::max(token_s, disk_bytes / *result.disk_bytes_per_s);

@@ -67,20 +67,42 @@ void Generation::report_progress() {
   }
 }
 
+Offer Generation::offer() {
+  ngrams_.follow(tokens_);
+  Offer offer{.most = std::min(most_tokens_ - state_.profile.completion_tokens, most_verified_tokens) - 1};
+  for (int depth = 0; depth < offer.most; ++depth) {
+    offer.chances[depth] = ngrams_.chance(depth);
+  }
+  return offer;
+}
+
+void Generation::draft(const Offer& offer, Stepper& stepper) {
+  proposal_.assign(1 + offer.taken, tokens_.back());
+  if (offer.needs_drafter) {
+    stepper.draft(sequence_, trail_, proposal_);
+  } else {
+    ngrams_.fill(tokens_, std::span(proposal_).subspan(1));
+  }
+}
+
 // A long prompt goes in bulk however much of it was cached, so that the cache does not change its answer.
 Work Generation::work(int tokens) {
   return {.sequence = &sequence_,
-          .tokens = std::span(tokens_).subspan(sequence_.size(), tokens),
+          .tokens = drafts() > 0 ? std::span(proposal_) : std::span(tokens_).subspan(sequence_.size(), tokens),
           .wants_logits = tokens == pending_tokens() && most_tokens_ > 0,
-          .in_bulk = !is_streaming() && std::ssize(tokens_) > capacity_.bulk_above};
+          .in_bulk = !is_streaming() && std::ssize(tokens_) > capacity_.bulk_above,
+          .drafts = drafts(),
+          .trail = &trail_};
 }
 
 bool Generation::survives(const Work& failed) {
-  const auto position = static_cast<int>(failed.tokens.data() - tokens_.data());
+  const auto position =
+      static_cast<int>(failed.drafts > 0 ? std::ssize(tokens_) - 1 : failed.tokens.data() - tokens_.data());
+  drop_drafts();
   if (sequence_.size() == position) {
     return true;
   }
-  suspect_until_ = position + static_cast<int>(failed.tokens.size());
+  suspect_until_ = position + static_cast<int>(failed.tokens.size()) - failed.drafts;
   return false;
 }
 
@@ -94,7 +116,18 @@ void Generation::score(int position, std::span<float> logits) {
   }
 }
 
-void Generation::choose(std::span<float> logits) { chosen_ = sampler_->choose(logits); }
+void Generation::choose(std::span<float> logits) {
+  chosen_ = sampler_->choose(logits);
+  has_drawn_ = true;
+}
+
+bool Generation::accepts(int depth) {
+  if (depth == drafts() || !chosen_ || chosen_->token != proposal_[1 + depth]) {
+    return false;
+  }
+  pass_on();
+  return !ending_;
+}
 
 void Generation::charge(const StepReport& step, int batch, double share) {
   Profile& profile = state_.profile;
@@ -116,18 +149,27 @@ void Generation::charge(const StepReport& step, int batch, double share) {
   profile.experts.crossed += part(step.experts.crossed);
   profile.experts.left_to_cpu += part(step.experts.left_to_cpu);
   profile.experts.pcie_bytes += part(step.experts.pcie_bytes);
+  // Rounded up, since any at all marks the turn.
+  profile.experts.traded += static_cast<uint64_t>(std::ceil(step.experts.traded * share));
   note_prefilled();
+}
+
+void Generation::pass_on() {
+  const Choice choice = *std::exchange(chosen_, std::nullopt);
+  tokens_.push_back(choice.token);
+  ++state_.profile.completion_tokens;
+  if (!job_.listener->on_token(choice)) {
+    end(FinishReason::stop);
+  }
 }
 
 void Generation::deliver() {
   Profile& profile = state_.profile;
+  profile.forwards += std::exchange(has_drawn_, false) ? 1 : 0;
+  profile.draft_tokens += drafts();
+  drop_drafts();
   if (chosen_) {
-    const Choice choice = *std::exchange(chosen_, std::nullopt);
-    tokens_.push_back(choice.token);
-    profile.forwards = ++profile.completion_tokens;
-    if (!job_.listener->on_token(choice)) {
-      return end(FinishReason::stop);
-    }
+    pass_on();
   }
   if (profile.completion_tokens == most_tokens_ && state_.prefilled_tokens == profile.prompt_tokens) {
     end(FinishReason::length);

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "engine/draft_policy.h"
 #include "engine/job.h"
+#include "engine/ngrams.h"
 #include "engine/snapshot_marks.h"
 #include "engine/stepper.h"
 
@@ -40,6 +42,15 @@ class Generation {
   void count_cached();
   void report_progress();
 
+  // For a stream: what its n-grams could draft, as far as the answer may go.
+  Offer offer();
+  // Makes its next step verify that many drafts, from its n-grams or else from the stepper's drafter.
+  void draft(const Offer& offer, Stepper& stepper);
+  int drafts() const { return std::max(0, static_cast<int>(proposal_.size()) - 1); }
+  void drop_drafts() { proposal_.clear(); }
+  Trail& trail() { return trail_; }
+
+  // `tokens` does not count drafts.
   Work work(int tokens);
   // After a step that failed, perhaps through another job. False if that has cost it its state.
   bool survives(const Work& failed);
@@ -49,6 +60,9 @@ class Generation {
   void score(int position, std::span<float> logits);
   // Draws the next token, which `deliver` passes on once the step has been charged.
   void choose(std::span<float> logits);
+  // Whether the token just drawn is the draft at `depth`, and the answer goes on after it. It is then passed on at
+  // once, since only its listener knows where the answer ends.
+  bool accepts(int depth);
   // It waited for all of `step`, and had `share` of its tokens.
   void charge(const StepReport& step, int batch, double share);
   void deliver();
@@ -59,6 +73,7 @@ class Generation {
 
  private:
   int note_prefilled();
+  void pass_on();
 
   Job job_;
   Capacity capacity_;
@@ -67,12 +82,16 @@ class Generation {
   TurnState state_;
   Sequence sequence_;
   std::vector<int32_t> tokens_;
+  Ngrams ngrams_;
+  std::vector<int32_t> proposal_;  // its last token and the drafts after it, or nothing
+  Trail trail_;
   int scored_tokens_ = 0;
   int reported_tokens_ = -1;
   int suspect_until_ = 0;
   std::optional<SnapshotMarks> marks_;
   std::optional<Sampler> sampler_;
   std::optional<Choice> chosen_;
+  bool has_drawn_ = false;  // in the step at hand
   std::optional<FinishReason> ending_;
   std::string failure_;
 };

@@ -4,6 +4,7 @@
 
 #include "engine/host_memory.h"
 #include "experts/gpu_cache.h"
+#include "model/drafter.h"
 
 namespace sluice {
 namespace {
@@ -30,19 +31,28 @@ Plan plan_stage(const Model& model, const Placement& placement, const Extras& ex
   const Accelerator& gpu = *placement.gpu;
   const Stage stage = placement.stage(model);
   const uint64_t budget_bytes = gpu.status().budget_bytes;
-  const auto scratch_bytes = [&](int tokens, int longest) {
-    return Executor::scratch_bytes(model, stage, gpu, {tokens, options.sequences, longest});
+  const auto scratch_if = [&](bool verifies) {
+    return [&, verifies](int tokens, int longest) {
+      return Executor::scratch_bytes(model, stage, gpu, {tokens, options.sequences, longest, verifies});
+    };
   };
+  const auto scratch_bytes = scratch_if(false);
+  const auto verifying_scratch_bytes = scratch_if(true);
+  const uint64_t drafter_bytes =
+      Drafter::bytes(model, [&](const MatrixShape& shape) { return gpu.placed_bytes(shape); });
   Plan plan = make_plan(
       {.program_bytes = budget_bytes - gpu.free_bytes() + rounding_bytes + extras.program_bytes,
-       .weight_bytes = gpu_dense_bytes(model, stage, gpu) + extras.placed_expert_bytes,
+       .weight_bytes = gpu_dense_bytes(model, stage, gpu) + extras.placed_expert_bytes + drafter_bytes,
        .experts = extras.experts,
        .kept = sequence_demand(model, stage, model.page_type),
        .kept_in_8_bits = sequence_demand(model, stage, PageType::int8),
        .model_context = model.context,
        .sequences = options.sequences,
        .pool = options.pool,
-       .scratch_bytes = scratch_bytes},
+       .scratch_bytes = scratch_bytes,
+       .verifying_scratch_bytes = verifying_scratch_bytes,
+       .speculates = options.speculation == Speculation::anywhere,
+       .has_drafter = model.drafter != nullptr},
       {budget_bytes, options.gpu_memory_bytes == budget_bytes ? "--gpu-memory is" : "the GPU's free memory allows",
        context, chunk, options.least_context});
   if (!plan.refusal.empty()) {
@@ -119,6 +129,10 @@ void divide_host(const Model& model, const Budget& host, Placement& placement) {
   use.scratch_bytes = host_scratch_bytes(model, placement);
   placement.host_minimum_bytes = use.program_bytes + use.dense_bytes + use.context_bytes + use.scratch_bytes +
                                  round_up(experts.least_bytes, huge_page_bytes);
+  if (placement.host_minimum_bytes > host.bytes && plan.verifies && !model.drafter) {
+    plan.verifies = false;
+    return divide_host(model, host, placement);
+  }
   use.program_bytes += keep_snapshots(model, host, placement.host_minimum_bytes, placement);
   use.expert_bytes =
       std::min(round_up(experts.most_bytes, huge_page_bytes), round_down(use.expert_room_bytes(), huge_page_bytes));

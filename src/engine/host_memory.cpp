@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/machine.h"
+#include "engine/drafting.h"
 #include "engine/store/entry.h"
 
 namespace sluice {
@@ -32,7 +33,8 @@ uint64_t program_bytes(const Model& model, const LoadOptions& options, int threa
   const uint64_t so_far = 28 * mib + 192 * vocabulary + uint64_t{1024} * size.experts;
   // Stacks, samplers, a turn's text, a page on its way to a copy, and the unused end of each slab's last huge page.
   const uint64_t to_come = 10 * mib + 128 * kib * threads + 16 * (options.sequences + 1) * vocabulary +
-                           model.needs().page_bytes + size.dense_bytes / 256 + options.caller_bytes;
+                           model.needs().page_bytes + size.dense_bytes / 256 + options.caller_bytes +
+                           Drafting::host_bytes(model, options.sequences);
   malloc_trim(0);
   return std::max(so_far, resident_bytes()) + to_come;
 }

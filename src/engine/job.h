@@ -56,6 +56,7 @@ struct StepReport {
   PhaseTimes phases;
   ExpertCounts experts;
   std::vector<KernelSpan> kernels;  // where each is timed
+  int rejected_tokens = 0;          // drafts that were computed in vain, besides `decode_tokens`
 };
 
 struct Occupancy {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "backend/timing.h"
 #include "experts/lanes.h"
@@ -14,6 +15,13 @@ namespace sluice {
 enum class PagePool {
   separate,  // each is sure of a whole context
   shared,    // one is, and all draw on as many pages as the budget allows
+};
+
+// Where steps may verify drafts, if there is room for that.
+enum class Speculation {
+  nowhere,
+  on_cpu,    // where that changes no bit of an answer
+  anywhere,  // a GPU rounds such a step differently, so its answers no longer repeat exactly
 };
 
 struct LoadOptions {
@@ -31,6 +39,11 @@ struct LoadOptions {
   PagePool pool = PagePool::separate;
   bool keeps_snapshots = false;  // for later prompts, where the model needs them
   uint64_t caller_bytes = 0;     // host memory that the caller will yet take for itself
+
+  Speculation speculation = Speculation::nowhere;
+  std::vector<std::string> copies;     // of the model, on other disks
+  std::optional<float> prefer_cached;  // the margin of ExpertTrade, which changes answers
+  bool starts_warm = false;            // keeps the experts' heat between runs, and reads the hottest while idle
 };
 
 }  // namespace sluice

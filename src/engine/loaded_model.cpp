@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <numeric>
 #include <utility>
 
 #include "base/log.h"
+#include "base/user_folders.h"
 #include "engine/gpu_plan.h"
 #include "engine/lane_speeds.h"
-#include "model/streamed_experts.h"
+#include "engine/model_copies.h"
+#include "engine/prefix_store.h"
+#include "experts/shared_reader.h"
 
 namespace sluice {
 
@@ -17,15 +21,26 @@ LoadedModel::LoadedModel(const Checkpoint& checkpoint, const Model& model, Place
     : model_(model),
       placement_(std::move(placement)),
       stage_(placement_.stage(model)),
-      dense_bytes_(model.dense_bytes(stage_)),
+      dense_bytes_(model.dense_bytes(stage_) + Drafter::bytes(model, std::mem_fn(&MatrixShape::bytes))),
       expert_bytes_(model.size().expert_bytes),
       whole_cache_bytes_(ExpertSlots::bounds(model.experts).most_bytes) {
-  if (checkpoint.container() == Container::config_only) {
-    fail("{} gives settings but no weights, which will do only for `sluice plan`. Name the folder of a whole model.",
-         checkpoint.config().source());
+  for (const Checkpoint* files : {&checkpoint, model.drafter ? model.drafter->own_files.get() : nullptr}) {
+    if (files != nullptr && files->container() == Container::config_only) {
+      fail("{} gives settings but no weights, which will do only for `sluice plan`. Name the folder of a whole model.",
+           files->config().source());
+    }
   }
   if (!placement_.plan.refusal.empty()) {
     throw Error(placement_.plan.refusal);
+  }
+  if (placement_.gpu && placement_.options.prefer_cached > 0) {
+    note("--prefer-cached does nothing on a GPU, whose routing stays exact. Add --device cpu for the trade.");
+  }
+  if (placement_.gpu) {
+    pinned_logits_ = placement_.gpu->pool().acquire(sizeof(float) * model.vocabulary, BufferKind::readback, "logits");
+    pinned_logits_.mark_persistent();
+  } else {
+    plain_logits_.resize(model.vocabulary);
   }
   if (placement_.uses_both()) {
     load_on_both(checkpoint, hooks);
@@ -34,13 +49,65 @@ LoadedModel::LoadedModel(const Checkpoint& checkpoint, const Model& model, Place
   } else {
     load_on_cpu(checkpoint, hooks);
   }
+  load_drafter(checkpoint);
+  if (gpu_cache_) {
+    give_rest_to_gpu_cache();
+  }
+}
+
+void LoadedModel::load_drafter(const Checkpoint& checkpoint) {
+  if (model_.drafter) {
+    const Drafter::Host last{*executor_, placement_.backend()};
+    const Drafter::Host first = cpu_executor_ ? Drafter::Host{*cpu_executor_, *placement_.cpu} : last;
+    drafting_ = std::make_unique<Drafting>(model_, checkpoint, first, last);
+  }
+}
+
+LoadedModel::~LoadedModel() { save_heat(); }
+
+std::span<float> LoadedModel::logits(int row) {
+  float* const memory = placement_.gpu ? reinterpret_cast<float*>(pinned_logits_.data()) : plain_logits_.data();
+  const std::span<float> logits(memory, model_.vocabulary);
+  executor_->download_logits(row, logits);
+  return logits;
 }
 
 void LoadedModel::open_store(const Checkpoint& checkpoint, std::span<std::byte> memory) {
   std::vector<std::filesystem::path> paths;
   std::ranges::transform(checkpoint.files(), std::back_inserter(paths), &File::path);
-  store_ =
-      std::make_unique<ExpertStore>(model_.experts, paths, open_reader(checkpoint.files(), cache_is_whole_), memory);
+  const std::vector<std::vector<File>> copies = open_copies(checkpoint.files(), placement_.options.copies);
+  for (const std::vector<File>& copy : copies) {
+    compare_copy(checkpoint.files(), copy);
+  }
+  store_ = std::make_unique<ExpertStore>(model_.experts, paths,
+                                         open_shared_reader(checkpoint.files(), copies, cache_is_whole_), memory,
+                                         placement_.gpu ? EvictionSettings::beside_gpu() : EvictionSettings{});
+  resume_heat(checkpoint);
+}
+
+void LoadedModel::resume_heat(const Checkpoint& checkpoint) {
+  if (const std::optional<std::filesystem::path> folder = cache_folder(); folder && placement_.options.starts_warm) {
+    heat_file_.emplace(*folder / "heat", identify_model(checkpoint, "heat"), model_.size().experts);
+    if (const std::optional<std::vector<float>> habits = heat_file_->read()) {
+      store_->resume(*habits);
+    }
+  }
+}
+
+void LoadedModel::save_heat() {
+  if (heat_file_ && std::exchange(has_unsaved_heat_, false)) {
+    heat_file_->write(store_->policy().habits());
+  }
+}
+
+void LoadedModel::idle() {
+  if (store_ && placement_.options.starts_warm) {
+    save_heat();
+    if (!placement_.gpu) {
+      share_memory(cache_is_whole_ ? executor_->reserved() : placement_.step_size(1));
+    }
+    store_->warm();
+  }
 }
 
 void LoadedModel::load_on_cpu(const Checkpoint& checkpoint, const RoutingHooks& hooks) {
@@ -48,7 +115,8 @@ void LoadedModel::load_on_cpu(const Checkpoint& checkpoint, const RoutingHooks& 
   if (!model_.experts.empty()) {
     cache_is_whole_ = cache_bytes(largest) >= whole_cache_bytes_;
     open_store(checkpoint, {});
-    streamed_ = std::make_unique<StreamedExperts>(model_, stage_, *store_, hooks);
+    streamed_ =
+        std::make_unique<StreamedExperts>(model_, stage_, *store_, hooks, placement_.options.prefer_cached.value_or(0));
   }
   executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, *placement_.cpu, streamed_.get(), planned_units(),
                                          largest);
@@ -102,7 +170,6 @@ void LoadedModel::load_on_both(const Checkpoint& checkpoint, const RoutingHooks&
   executor_ = std::make_unique<Executor>(model_, stage_, checkpoint, gpu, tiered_.get(), planned_units(), largest);
   if (gpu_cache_) {
     tiered_->use_host_weights(cpu_executor_->weights());
-    give_rest_to_gpu_cache();
   }
 }
 
@@ -141,7 +208,10 @@ uint64_t LoadedModel::cache_bytes(const StepSize& size) const {
 
 void LoadedModel::fit_step(int tokens) {
   const int reserved = executor_->reserved().tokens;
-  const int fitting = std::min(placement_.plan.chunk, static_cast<int>(std::bit_ceil<unsigned>(tokens)));
+  // Steps with and without drafts take turns, and share one size.
+  const int least = placement_.plan.verifies ? most_verified_tokens : 1;
+  const int fitting =
+      std::min(placement_.plan.chunk, std::max(least, static_cast<int>(std::bit_ceil<unsigned>(tokens))));
   const bool experts_lack_room = placement_.gpu ? gpu_cache_ != nullptr : store_ && !cache_is_whole_;
   if (tokens > reserved || (fitting < reserved && experts_lack_room)) {
     share_memory(placement_.step_size(fitting));
@@ -179,17 +249,25 @@ void LoadedModel::share_memory(const StepSize& size) {
 
 void LoadedModel::run(const Step& step, Outputs outputs) {
   if (store_) {
-    store_->begin_step(static_cast<int>(step.tokens.size()));
+    store_->begin_step(static_cast<int>(step.tokens.size()), steps_are_dear());
+    has_unsaved_heat_ = true;
   }
   if (gpu_cache_) {
     gpu_cache_->begin_step(placement_.cpu_layers > 0);
   }
   if (cpu_executor_) {
     // Beside a GPU the chunk changes the rounding anyway, so the CPU may take its fastest kernels.
-    cpu_executor_->run({step.tokens, step.sequences, step.output_rows}, outputs);
+    cpu_executor_->run({step.tokens, step.sequences, step.output_rows, false, step.routine}, outputs);
     executor_->take_residual(*cpu_executor_, static_cast<int>(step.tokens.size()));
   }
   executor_->run(step, outputs);
+}
+
+void LoadedModel::rewind(const Step& kept) {
+  if (cpu_executor_) {
+    cpu_executor_->rewind(kept);
+  }
+  executor_->rewind(kept);
 }
 
 void LoadedModel::read(MemoryKind kind, int32_t unit, std::span<std::byte> out) {
@@ -239,6 +317,7 @@ void LoadedModel::load_layer(int layer) {
 
 Profile LoadedModel::take_profile() {
   ExpertCounts counts = store_ ? store_->counts() : ExpertCounts{};
+  counts.traded = streamed_ ? streamed_->traded() : 0;
   PhaseTimes phases = placement_.backend().take_times();
   if (placement_.uses_both()) {
     phases += placement_.cpu->take_times();

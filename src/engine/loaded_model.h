@@ -5,9 +5,12 @@
 #include <optional>
 #include <vector>
 
+#include "engine/drafting.h"
+#include "engine/heat_file.h"
 #include "engine/placement.h"
 #include "engine/profile.h"
 #include "model/placed_experts.h"
+#include "model/streamed_experts.h"
 #include "model/tiered_experts.h"
 
 namespace sluice {
@@ -16,9 +19,12 @@ class LoadedModel {
  public:
   // Reads the dense weights, or fails with the plan's refusal. The model and the hooks must outlive it.
   LoadedModel(const Checkpoint& checkpoint, const Model& model, Placement placement, const RoutingHooks& hooks);
+  ~LoadedModel();
 
   const Placement& placement() const { return placement_; }
   Executor& executor() { return *executor_; }
+  // None for a model with no drafter.
+  Drafting* drafting() { return drafting_.get(); }
 
   // One budget covers scratch, context and experts: the cache gives way to the other two just before they are written,
   // and takes a prefill's scratch back for decode.
@@ -26,12 +32,17 @@ class LoadedModel {
   void fit_sequences(const PerKind<int>& units);
 
   void run(const Step& step, Outputs outputs);
+  void rewind(const Step& kept);
+  // Of an output row of the last step. They last until the next call.
+  std::span<float> logits(int row);
   // A unit is the CPU's layers' share, and then the GPU's.
   void read(MemoryKind kind, int32_t unit, std::span<std::byte> out);
   void write(MemoryKind kind, int32_t unit, std::span<const std::byte> bytes);
   // See Capacity.
   bool steps_are_dear() const { return store_ && (placement_.gpu || !cache_is_whole_); }
 
+  // See Stepper, and LoadOptions::starts_warm.
+  void idle();
   // Reads every expert now, if the caches can hold them all, and says whether they do.
   bool load_all_experts();
   Profile take_profile();
@@ -48,7 +59,10 @@ class LoadedModel {
   void load_on_cpu(const Checkpoint& checkpoint, const RoutingHooks& hooks);
   void load_on_gpu(const Checkpoint& checkpoint);
   void load_on_both(const Checkpoint& checkpoint, const RoutingHooks& hooks);
+  void load_drafter(const Checkpoint& checkpoint);
   void open_store(const Checkpoint& checkpoint, std::span<std::byte> memory);
+  void resume_heat(const Checkpoint& checkpoint);
+  void save_heat();
   void pin_expert_memory();
   void give_rest_to_gpu_cache();
 
@@ -61,24 +75,31 @@ class LoadedModel {
   const Model& model_;
   Placement placement_;
   Stage stage_;           // the one that ends the model
-  uint64_t dense_bytes_;  // of that stage
+  uint64_t dense_bytes_;  // of that stage, with all of a drafter
   uint64_t expert_bytes_;
   uint64_t whole_cache_bytes_;
   bool cache_is_whole_ = false;  // the one in RAM
   PerKind<int> units_;           // in use
 
+  // [vocabulary], in one of these. A GPU copies to pinned memory several times as fast.
+  PoolBuffer pinned_logits_;
+  std::vector<float> plain_logits_;
+
   PoolBuffer pinned_;
   std::unique_ptr<ExpertStore> store_;
+  std::optional<HeatFile> heat_file_;
+  bool has_unsaved_heat_ = false;
   std::unique_ptr<ExpertLink> link_;
   std::unique_ptr<GpuCache> gpu_cache_;
   PerKind<int> sequence_shelves_;
   int scratch_shelf_ = 0;
 
-  std::unique_ptr<ExpertSupply> streamed_;
+  std::unique_ptr<StreamedExperts> streamed_;
   std::unique_ptr<PlacedExperts> placed_;
   std::unique_ptr<TieredExperts> tiered_;
   std::unique_ptr<Executor> cpu_executor_;  // beside a GPU
   std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Drafting> drafting_;
   ExpertCounts counted_;
 };
 

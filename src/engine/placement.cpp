@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -11,6 +12,7 @@
 #include "cuda/hardware.h"
 #include "engine/gpu_plan.h"
 #include "engine/host_memory.h"
+#include "model/drafter.h"
 
 namespace sluice {
 namespace {
@@ -45,13 +47,17 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
   }
   Placement placement{options};
   open_cpu(placement);
-  const auto scratch_bytes = [&](int chunk, int context) {
-    return Executor::scratch_bytes(model, model.whole(), *placement.cpu, {chunk, options.sequences, context}) +
-           output_bytes_per_token * context;
+  const auto scratch_if = [&](bool verifies) {
+    return [&, verifies](int chunk, int context) {
+      const StepSize size{chunk, options.sequences, context, verifies};
+      return Executor::scratch_bytes(model, model.whole(), *placement.cpu, size) + output_bytes_per_token * context;
+    };
   };
+  const auto scratch_bytes = scratch_if(false);
+  const auto verifying_scratch_bytes = scratch_if(true);
   Plan& plan = placement.plan;
   plan = make_plan({.program_bytes = program_bytes(model, options, placement.threads),
-                    .weight_bytes = model.size().dense_bytes,
+                    .weight_bytes = model.size().dense_bytes + Drafter::bytes(model, std::mem_fn(&MatrixShape::bytes)),
                     .experts = ExpertSlots::bounds(model.experts),
                     .kept = sequence_demand(model, model.whole(), model.page_type),
                     .kept_in_8_bits = sequence_demand(model, model.whole(), PageType::int8),
@@ -59,7 +65,10 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
                     .model_context = model.context,
                     .sequences = options.sequences,
                     .pool = options.pool,
-                    .scratch_bytes = scratch_bytes},
+                    .scratch_bytes = scratch_bytes,
+                    .verifying_scratch_bytes = verifying_scratch_bytes,
+                    .speculates = options.speculation != Speculation::nowhere,
+                    .has_drafter = model.drafter != nullptr},
                    budget);
   plan.shared_bytes -= std::min(plan.shared_bytes, output_bytes_per_token * plan.context);
   return placement;
@@ -140,10 +149,7 @@ std::optional<Placement> try_gpu(const Model& model, const LoadOptions& options,
 }  // namespace
 
 SequenceDemand sequence_demand(const Model& model, const Stage& stage, PageType page_type) {
-  Needs needs{.limits = {.width = model.width}, .page_type = page_type};
-  for (const Block& block : model.blocks_of(stage)) {
-    block.add_needs(needs);
-  }
+  const Needs needs = model.needs(stage, page_type);
   return {needs.page_bytes, {needs.state_bytes, needs.window_page_bytes, model.needs().window_tokens}};
 }
 

@@ -30,7 +30,7 @@ struct Placement {
   // The one that ends the model.
   Backend& backend() const { return gpu ? *gpu : *cpu; }
   Stage stage(const Model& model) const { return uses_both() ? model.layers_from(cpu_layers) : model.whole(); }
-  StepSize step_size(int tokens) const { return {tokens, options.sequences, plan.context}; }
+  StepSize step_size(int tokens) const { return {tokens, options.sequences, plan.context, plan.verifies}; }
   std::string description() const;
 };
 

@@ -80,6 +80,19 @@ std::string explain_refusal(const Demand& demand, const Budget& budget, const Pl
       fits_in_8_bits(demand, plan) ? " It also fits with --attention-memory 8bit, which loses a little." : "");
 }
 
+// Verifying drafts may take a quarter of what is spare. That matters where it needs a copy of a large state.
+void add_verifying(Demand& demand, Plan& plan) {
+  if (!demand.speculates && !demand.has_drafter) {
+    return;
+  }
+  Demand verifying = demand;
+  verifying.scratch_bytes = demand.verifying_scratch_bytes;
+  plan.verifies = needed_bytes(verifying, plan) <= needed_bytes(demand, plan) + spare_bytes(demand, plan) / 4;
+  if (plan.verifies) {
+    demand = verifying;
+  }
+}
+
 // Further sequences' own memory may take a quarter of what is spare, at the longest context that there could be.
 void add_sequences(const Demand& demand, int longest_context, Plan& plan) {
   const uint64_t room_bytes =
@@ -154,11 +167,15 @@ Plan make_plan(Demand demand, const Budget& budget) {
                 std::min(std::max(smallest_context, budget.least_context), demand.model_context)),
             .chunk = std::max(budget.chunk.value_or(smallest_chunk), demand.sequences),
             .sequences = demand.pool == PagePool::shared ? 1 : demand.sequences};
+  if (demand.has_drafter) {
+    demand.scratch_bytes = demand.verifying_scratch_bytes;
+  }
   plan.minimum_bytes = needed_bytes(demand, plan);
   if (plan.minimum_bytes > budget.bytes) {
     plan.refusal = explain_refusal(demand, budget, plan);
     return plan;
   }
+  add_verifying(demand, plan);
   const SnapshotRoom room = plan_snapshots(spare_bytes(demand, plan), demand.snapshot_bytes);
   plan.snapshots = room.snapshots;
   demand.program_bytes += room.bytes;

@@ -38,6 +38,10 @@ struct Demand {
   int sequences = 1;
   PagePool pool = PagePool::separate;
   FunctionRef<uint64_t(int chunk, int context)> scratch_bytes;
+  // The same where steps verify drafts. That is a part of the minimum only for a drafter's sake.
+  FunctionRef<uint64_t(int chunk, int context)> verifying_scratch_bytes = scratch_bytes;
+  bool speculates = false;
+  bool has_drafter = false;
 };
 
 struct Budget {
@@ -57,9 +61,10 @@ struct Plan {
   int pages = 0;       // for all of them
   int kept_pages = 0;  // how many may fill with prefixes before the oldest make way
   int chunk = 0;
-  int sequences = 0;    // in one step; in a shared pool, only as many as there is room for their own memory
-  int snapshots = 0;    // in RAM, as a part of the program's memory
-  std::string refusal;  // why it does not fit, and the remedy; empty if it does
+  int sequences = 0;      // in one step; in a shared pool, only as many as there is room for their own memory
+  int snapshots = 0;      // in RAM, as a part of the program's memory
+  bool verifies = false;  // steps may have drafts
+  std::string refusal;    // why it does not fit, and the remedy; empty if it does
 
   // Some budget would cut a prefill of more tokens than this into chunks. It then goes in bulk (see Step) under every
   // budget, so that --memory never changes an answer. A shorter one is free to use the kernels made for few tokens.

@@ -37,6 +37,7 @@ Json Profile::to_json() const {
             {"cached_tokens", cached_tokens},
             {"completion_tokens", completion_tokens},
             {"forwards", forwards},
+            {"draft_tokens", draft_tokens},
             {"mean_batch", mean_batch}};
   json.update(phases_json(wall_s(), phases));
   json.update({{"prefill_phases", phases_json(prefill_s, prefill_phases)},
@@ -49,7 +50,8 @@ Json Profile::to_json() const {
                {"gpu_hits", experts.gpu_hits},
                {"experts_crossed", experts.crossed},
                {"experts_on_cpu", experts.left_to_cpu},
-               {"pcie_bytes", experts.pcie_bytes}});
+               {"pcie_bytes", experts.pcie_bytes},
+               {"experts_traded", experts.traded}});
   return json;
 }
 
@@ -57,7 +59,10 @@ std::string Profile::summary() const {
   std::string line = fmt::format("{} prompt tokens in {:.2f} s, {} generated", prompt_tokens - cached_tokens, prefill_s,
                                  completion_tokens);
   if (forwards > 1) {
-    line += fmt::format(" at {:.1f}/s", (forwards - 1) / decode_s);
+    line += fmt::format(" at {:.1f}/s", (completion_tokens - 1) / decode_s);
+  }
+  if (draft_tokens > 0) {
+    line += fmt::format(", {:.2f} a forward", static_cast<double>(completion_tokens) / forwards);
   }
   return line + " | " + breakdown();
 }
@@ -76,6 +81,9 @@ std::string Profile::breakdown() const {
   if (experts.misses > 0) {
     line += fmt::format(" | read {}, {}% hits", format_size(experts.disk_bytes),
                         100 * experts.hits / (experts.hits + experts.misses));
+  }
+  if (experts.traded > 0) {
+    line += fmt::format(" | inexact: {} experts traded for cached ones", experts.traded);
   }
   return line;
 }

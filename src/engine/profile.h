@@ -17,6 +17,7 @@ struct Profile {
   int cached_tokens = 0;  // of the prompt's
   int completion_tokens = 0;
   int forwards = 0;       // passes that produced a token
+  int draft_tokens = 0;   // that were verified, right or wrong
   double mean_batch = 1;  // requests in the steps that it waited for, weighted by their time
   PhaseTimes phases;
   PhaseTimes prefill_phases;  // the part of `phases` before the first token

@@ -119,6 +119,11 @@ void SamplingOptions::check(int vocabulary) const {
   }
 }
 
+int32_t likeliest_token(std::span<const float> logits) {
+  const auto found = std::ranges::find(logits, largest(logits));
+  return found != logits.end() ? static_cast<int32_t>(found - logits.begin()) : 0;
+}
+
 float log_partition(std::span<const float> logits) {
   const float partition = cpu::log_sum_exp(logits);
   if (!std::isfinite(partition)) {

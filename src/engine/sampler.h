@@ -65,6 +65,9 @@ struct Choice {
 // What `logits` make of `token`.
 Choice score_token(std::span<const float> logits, int32_t token, int alternatives);
 
+// The first of the likeliest, or 0 where none is a number.
+int32_t likeliest_token(std::span<const float> logits);
+
 // log(sum(exp(logits))): a logit less this is a log-probability. Fails where the logits are not numbers.
 float log_partition(std::span<const float> logits);
 

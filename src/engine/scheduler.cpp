@@ -54,8 +54,14 @@ void Scheduler::take_step() {
   admit();
   if (!running_.empty()) {
     StepReport report{.start_s = now_s()};
-    const std::vector<Share> batch = compose(resume_prompts(report));
+    std::vector<Share> batch = compose(resume_prompts(report));
+    std::optional<DecodeTiming> timing = add_drafts(batch);
+    const double start_s = now_s();
     compute(batch, report);
+    if (timing) {
+      timing->seconds = now_s() - start_s;
+      draft_policy_.record(*timing);
+    }
     take_due_snapshots(batch, report);
     conclude(batch, report);
     retire();
@@ -69,7 +75,9 @@ void Scheduler::fail_all(const std::string& failure) {
   waiting_.clear();
   for (const auto& generation : running_) {
     generation->end(FinishReason::failed, failure);
-    generation->marks().reset();  // the device is not to be used here
+    // The device is not to be used here.
+    generation->marks().reset();
+    generation->trail() = {};
   }
   retire();
   show_occupancy();
@@ -85,6 +93,10 @@ bool Scheduler::save_a_page() {
 }
 
 bool Scheduler::recover_ahead() { return recovery_.state() == Standing::State::recovering && recover(); }
+
+void Scheduler::idle() {
+  use_device([&] { stepper_.idle(); });
+}
 
 // A loss is no one job's failure, and passes on to `use_device`.
 void Scheduler::attempt(Generation& generation, FunctionRef<void()> action) {
@@ -137,6 +149,7 @@ bool Scheduler::recover() {
   }
   capacity_ = stepper_.capacity();
   pacer_ = {};
+  draft_policy_ = {};
   for (const auto& generation : waiting_) {
     generation->fit(capacity_);
   }
@@ -339,6 +352,50 @@ std::vector<Scheduler::Share> Scheduler::compose(std::vector<Generation*> prompt
   return batch;
 }
 
+// Only a step of nothing but streams has drafts, and only such a step tells what they cost.
+std::optional<DecodeTiming> Scheduler::add_drafts(std::vector<Share>& batch) {
+  const auto streams = static_cast<int>(batch.size());
+  if (streams == 0 || streams >= capacity_.verified_tokens || !std::ranges::all_of(batch, &Share::is_stream) ||
+      std::ranges::any_of(batch, &Generation::is_suspect, &Share::generation)) {
+    return std::nullopt;
+  }
+  const bool has_spare_pages = pages_of(running_) + streams <= stepper_.cache().capacity();
+  std::vector<Offer> offers(streams);
+  std::ranges::transform(batch, offers.begin(),
+                         [&](const Share& share) { return offer_of(*share.generation, has_spare_pages); });
+  draft_policy_.choose(offers, capacity_.verified_tokens - streams, stepper_.cache().own().shape.state_bytes > 0);
+
+  DecodeTiming timing{.streams = streams};
+  const double start_s = now_s();
+  for (int i = 0; i < streams; ++i) {
+    if (const Offer& offer = offers[i]; offer.taken > 0) {
+      attempt(*batch[i].generation, [&] { batch[i].generation->draft(offer, stepper_); });
+      batch[i].uses_drafter = offer.needs_drafter;
+      timing.drafts += offer.taken;
+      timing.drafter_passes += offer.needs_drafter ? offer.taken : 0;
+    }
+  }
+  timing.drafter_s = now_s() - start_s;
+  std::erase_if(batch, [](const Share& share) { return share.generation->ending().has_value(); });
+  // Where there is state, a step's first work alone may have drafts.
+  std::ranges::stable_partition(batch, &Generation::drafts, &Share::generation);
+  return timing;
+}
+
+// The drafter's, unless the stream's own n-grams are as likely to be right.
+Offer Scheduler::offer_of(Generation& generation, bool may_take_page) const {
+  Offer offer = generation.offer();
+  if (!may_take_page) {
+    offer.most =
+        std::min(offer.most, pages_of(generation) * page_tokens - static_cast<int>(generation.tokens().size()));
+  }
+  offer.needs_drafter = capacity_.has_drafter && offer.chances.front() < std::min(draft_policy_.drafter_chance(0), 0.9);
+  for (int depth = 0; offer.needs_drafter && depth < offer.most; ++depth) {
+    offer.chances[depth] = draft_policy_.drafter_chance(depth);
+  }
+  return offer;
+}
+
 void Scheduler::compute(std::span<const Share> batch, StepReport& report) {
   if (batch.empty()) {
     return;
@@ -352,28 +409,24 @@ void Scheduler::compute(std::span<const Share> batch, StepReport& report) {
   }
   std::vector<Work> works(batch.size());
   std::ranges::transform(batch, works.begin(), [](const Share& share) { return share.generation->work(share.tokens); });
-  const auto sample = [&](Generation& generation, const auto& action) {
-    const double start_s = now_s();
-    attempt(generation, action);
-    report.phases[Phase::lm_head] += now_s() - start_s;
-  };
   Generation& first = *batch.front().generation;
   try {
     if (first.scores_prompt()) {
       const int position = first.sequence().size();
-      return stepper_.step_showing_all(works.front(), [&](int index, std::span<float> logits) {
-        sample(first, [&] { first.score(position + index, logits); });
+      stepper_.step_showing_all(works.front(), [&](int index, std::span<float> logits) {
+        sample(first, report, [&] { first.score(position + index, logits); });
       });
+      return stepper_.settle(works.front(), 0, 0);
     }
     stepper_.step(works);
   } catch (const std::exception& error) {
     if (stepper_.is_lost()) {
       throw;
     }
-    if (batch.size() == 1) {
+    if (batch.size() == 1 && works.front().drafts == 0) {
       return first.end(FinishReason::failed, error.what());
     }
-    // One by one, to find whose failure it is.
+    // One by one and without drafts, to find whose failure it is.
     for (size_t i = 0; i < batch.size(); ++i) {
       if (batch[i].generation->survives(works[i])) {
         compute(batch.subspan(i, 1), report);
@@ -381,15 +434,40 @@ void Scheduler::compute(std::span<const Share> batch, StepReport& report) {
     }
     return;
   }
-  int output = 0;
-  for (size_t i = 0; i < batch.size(); ++i) {
-    if (Generation& generation = *batch[i].generation; works[i].wants_logits) {
-      attempt(generation, [&] {
-        const std::span<float> logits = stepper_.logits(output++);
-        sample(generation, [&] { generation.choose(logits); });
-      });
+  for (int i = 0, output = 0, row = 0; i < std::ssize(batch); ++i) {
+    const Work& work = works[i];
+    Generation& generation = *batch[i].generation;
+    attempt(generation, [&] {
+      const int accepted = work.wants_logits ? draw(generation, output, report) : 0;
+      stepper_.settle(work, row, accepted);
+      if (!batch[i].is_stream) {
+        stepper_.complete(generation.sequence(), generation.trail());
+      }
+      report.decode_tokens += accepted;
+      report.rejected_tokens += work.drafts - accepted;
+      draft_policy_.record_drafter(batch[i].uses_drafter ? work.drafts : 0, accepted);
+    });
+    output += work.wants_logits ? 1 + work.drafts : 0;
+    row += static_cast<int>(work.tokens.size());
+  }
+}
+
+// Draws each token as it would be drawn without drafts, for as long as that is the draft which the next logits follow.
+// Returns how many were.
+int Scheduler::draw(Generation& generation, int first_output, StepReport& report) {
+  for (int depth = 0;; ++depth) {
+    const std::span<float> logits = stepper_.logits(first_output + depth);
+    sample(generation, report, [&] { generation.choose(logits); });
+    if (!generation.accepts(depth)) {
+      return depth;
     }
   }
+}
+
+void Scheduler::sample(Generation& generation, StepReport& report, FunctionRef<void()> action) {
+  const double start_s = now_s();
+  attempt(generation, action);
+  report.phases[Phase::lm_head] += now_s() - start_s;
 }
 
 void Scheduler::take_due_snapshots(std::span<const Share> batch, StepReport& report) {
@@ -408,7 +486,10 @@ void Scheduler::take_due_snapshots(std::span<const Share> batch, StepReport& rep
 
 // For a next turn that repeats this answer as it was, a retry, or the job's own return.
 void Scheduler::keep_end(Generation& generation) {
-  const Sequence& sequence = generation.sequence();
+  Sequence& sequence = generation.sequence();
+  if (!stepper_.is_lost()) {
+    stepper_.complete(sequence, generation.trail());
+  }
   if (generation.marks() && generation.marks()->is_worth(sequence.computed()) &&
       sequence.computed() == sequence.size() && generation.ending() != FinishReason::failed &&
       prefixes_.takes_snapshots() && !stepper_.is_lost()) {
@@ -434,8 +515,9 @@ void Scheduler::conclude(std::span<const Share> batch, StepReport& report) {
   }
   for (const auto& generation : running_) {
     const auto own = std::ranges::find(batch, generation.get(), &Share::generation);
-    const double tokens = own != batch.end() ? own->tokens : 0;
-    generation->charge(report, running, tokens / std::max(1, report.prefill_tokens + report.decode_tokens));
+    const double tokens = own != batch.end() ? own->tokens + generation->drafts() : 0;
+    generation->charge(report, running,
+                       tokens / std::max(1, report.prefill_tokens + report.decode_tokens + report.rejected_tokens));
     attempt(*generation, [&] { generation->deliver(); });
   }
 }

@@ -1,5 +1,6 @@
 // Continuous batching: each step has one token of every answer under way, and a share of the prompts that are being
-// read, so that all who need an expert share one read of it. It sees token counts and pages, never tensors.
+// read or else some drafts, so that all who need an expert share one read of it. It sees token counts and pages, never
+// tensors.
 #pragma once
 
 #include <deque>
@@ -42,14 +43,17 @@ class Scheduler {
   // For when there are no jobs: recovers from a loss before the next job has to wait for that. False if there is none,
   // or if that has been tried.
   bool recover_ahead();
+  // For when there is nothing left to do.
+  void idle();
   // Any thread may call this.
   Standing standing() const { return recovery_.standing(); }
 
  private:
   struct Share {
     Generation* generation;
-    int tokens;
+    int tokens;  // without drafts
     bool is_stream = false;
+    bool uses_drafter = false;
   };
 
   void attempt(Generation& generation, FunctionRef<void()> action);
@@ -70,7 +74,11 @@ class Scheduler {
   bool follows_another(const Generation& follower) const;
   bool awaits_snapshot(Generation& follower);
   std::vector<Share> compose(std::vector<Generation*> prompts) const;
+  std::optional<DecodeTiming> add_drafts(std::vector<Share>& batch);
+  Offer offer_of(Generation& generation, bool may_take_page) const;
   void compute(std::span<const Share> batch, StepReport& report);
+  int draw(Generation& generation, int first_output, StepReport& report);
+  void sample(Generation& generation, StepReport& report, FunctionRef<void()> action);
   void take_due_snapshots(std::span<const Share> batch, StepReport& report);
   void keep_end(Generation& generation);
   void conclude(std::span<const Share> batch, StepReport& report);
@@ -81,6 +89,7 @@ class Scheduler {
   PrefixCache prefixes_;
   Recovery recovery_;
   Pacer pacer_;
+  DraftPolicy draft_policy_;
   uint64_t last_id_ = 0;
   size_t prompt_tokens_ = 0;  // of all jobs
   // Both in the order of arrival.

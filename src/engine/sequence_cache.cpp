@@ -116,6 +116,7 @@ void Sequence::make_room(int tokens) {
 
 void Sequence::append(std::span<const int32_t> tokens) {
   append_to_pages(tokens);
+  cut_pages(size());
   computed_ = size();
   own_.cover(size(), 0);
 }

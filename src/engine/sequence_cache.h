@@ -101,7 +101,7 @@ class Sequence {
 
   // Takes the memory for a step of that many tokens.
   void make_room(int tokens);
-  // Only once their step has ended.
+  // Only once their step has ended. Room that is left over, as for drafts that were wrong, is given back.
   void append(std::span<const int32_t> tokens);
   // After a step that failed under way. That harms no page, but state is updated in place, so a sequence with any is
   // left empty.

@@ -7,7 +7,7 @@
 
 #include "base/pages.h"
 #include "base/phases.h"
-#include "experts/reader.h"
+#include "experts/shared_reader.h"
 
 namespace sluice {
 namespace {
@@ -45,17 +45,18 @@ struct Stream final : Read {
 
 }  // namespace
 
-double measure_disk_bytes_per_s(std::span<const File> files) {
+double measure_disk_bytes_per_s(std::span<const File> files, std::span<const std::vector<File>> copies) {
   const File& largest = *std::ranges::max_element(files, {}, &File::size_bytes);
   const Pages memory(streams * piece_bytes);
   std::array<Stream, streams> all;
   Trial trial{.pieces = ceil_div(largest.size_bytes(), piece_bytes)};
-  const std::unique_ptr<Reader> reader = open_reader({&largest, 1}, false);
+  const std::unique_ptr<Reader> reader = open_shared_reader(files, copies, false);
   const double start_s = now_s();
   trial.reader = reader.get();
   trial.deadline_s = start_s + 0.25;
   for (int i = 0; i < streams; ++i) {
     all[i].trial = &trial;
+    all[i].file = static_cast<int>(&largest - files.data());
     all[i].to = {memory.data() + i * piece_bytes, piece_bytes};
     all[i].start();
   }

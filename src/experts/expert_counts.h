@@ -19,6 +19,7 @@ struct ExpertCounts {
   uint64_t crossed = 0;  // sent to the GPU for the step that needed them
   uint64_t left_to_cpu = 0;
   uint64_t pcie_bytes = 0;  // of experts, promoted ones too
+  uint64_t traded = 0;      // a token's choices that went to a cached expert in place of the router's
 
   uint64_t needed_by_gpu() const { return gpu_hits + crossed + left_to_cpu; }
 
@@ -37,7 +38,8 @@ struct ExpertCounts {
             join(gpu_hits, other.gpu_hits),
             join(crossed, other.crossed),
             join(left_to_cpu, other.left_to_cpu),
-            join(pcie_bytes, other.pcie_bytes)};
+            join(pcie_bytes, other.pcie_bytes),
+            join(traded, other.traded)};
   }
 };
 

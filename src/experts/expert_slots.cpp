@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 
 #include "experts/band.h"
 
@@ -141,6 +142,27 @@ void ExpertSlots::vacate(int expert) {
   Place& place = places_[expert];
   arenas_[place.arena].owners[place.slot] = none;
   place.slot = none;
+}
+
+std::vector<int> ExpertSlots::best_for_free_slots() const {
+  std::vector<int> free_slots(arenas_.size());
+  std::ranges::transform(arenas_, free_slots.begin(), &Arena::capacity);
+  std::vector<int> absent;
+  for (int expert = 0; expert < std::ssize(places_); ++expert) {
+    if (places_[expert].slot != none) {
+      --free_slots[places_[expert].arena];
+    } else if (policy_.habit(expert) > 0 && !is_on_gpu(expert)) {
+      absent.push_back(expert);
+    }
+  }
+  std::ranges::stable_sort(absent, std::greater(), [&](int expert) { return policy_.habit(expert); });
+  std::vector<int> best;
+  for (const int expert : absent) {
+    if (free_slots[places_[expert].arena]-- > 0) {
+      best.push_back(expert);
+    }
+  }
+  return best;
 }
 
 void ExpertSlots::shrink(Arena& arena) {

@@ -35,12 +35,15 @@ class ExpertSlots {
   std::byte* memory_of(int expert) const;
   // How many experts of this one's size there is room for.
   int capacity_for(int expert) const { return arenas_[places_[expert].arena].capacity; }
+  bool has_room_for_all(int expert) const { return capacity_for(expert) == arenas_[places_[expert].arena].experts; }
   // Of the slots that have been used.
   uint64_t resident_bytes() const;
 
   // Gives `expert` a free slot, or that of the coldest expert that is not pinned. False if all are.
   bool claim(int expert, FunctionRef<bool(int expert)> is_pinned);
   void vacate(int expert);
+  // Absent experts with any habit, the strongest first, as far as there are free slots for them.
+  std::vector<int> best_for_free_slots() const;
 
   // Copies of what a GPU holds make way first, and of those the ones that the GPU is least likely to let go.
   void set_on_gpu(int expert, bool is_on_gpu) { places_[expert].is_on_gpu = is_on_gpu; }

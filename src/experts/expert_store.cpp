@@ -13,6 +13,8 @@ namespace {
 // there they go like the rest.
 constexpr Pace demand_pace{.piece_bytes = 1 * mib, .depth_bytes = 16 * mib};
 constexpr Pace guess_pace{.piece_bytes = 512 * kib, .depth_bytes = 1 * mib};
+// A request that ends the warming finds no more than this before it in the disk's queue.
+constexpr Pace warming_pace{.piece_bytes = 1 * mib, .depth_bytes = 4 * mib};
 constexpr int sure_guess_tokens = 32;
 
 std::vector<int> layer_sizes(const ExpertCatalogue& catalogue) {
@@ -49,10 +51,10 @@ bool ExpertLeases::awaits_reads() const {
 }
 
 ExpertStore::ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::filesystem::path> paths,
-                         std::unique_ptr<Reader> reader, std::span<std::byte> memory)
+                         std::unique_ptr<Reader> reader, std::span<std::byte> memory, const EvictionSettings& eviction)
     : paths_(std::move(paths)),
       first_expert_(first_experts(catalogue)),
-      policy_(layer_sizes(catalogue)),
+      policy_(layer_sizes(catalogue), eviction),
       slots_(catalogue, policy_, memory),
       transfers_(std::move(reader), slots_.landing_memory(),
                  [this](Transfers::Piece& piece, int failure) { on_piece_end(piece, failure); }) {
@@ -71,29 +73,59 @@ ExpertStore::~ExpertStore() {
 
 void ExpertStore::quieten(std::unique_lock<std::mutex>& lock) {
   drop_guesses();
+  stop_warming();
   progress_.wait(lock, [&] { return transfers_.is_idle(); });
 }
 
 void ExpertStore::resize(uint64_t bytes) {
   std::unique_lock lock(mutex_);
+  stop_warming();
   if (slots_.would_shrink(bytes)) {
     quieten(lock);
   }
   slots_.resize(bytes);
 }
 
-void ExpertStore::begin_step(int tokens) {
+void ExpertStore::begin_step(int tokens, bool may_be_evicted) {
   const std::scoped_lock lock(mutex_);
+  stop_warming();
   step_tokens_ = tokens;
-  policy_.begin_step(tokens);
+  policy_.begin_step(tokens, may_be_evicted);
+}
+
+void ExpertStore::resume(std::span<const float> habits) {
+  const std::scoped_lock lock(mutex_);
+  policy_.resume(habits);
+}
+
+void ExpertStore::warm() {
+  const std::scoped_lock lock(mutex_);
+  drop_guesses();
+  stop_warming();
+  warming_ = slots_.best_for_free_slots();
+  for (const int expert : warming_) {
+    entries_[expert].warming = true;
+  }
+  busy_before_warming_s_ = transfers_.busy_s();
+  feed_disk();
+}
+
+void ExpertStore::stop_warming() {
+  warmed_.disk_s += warming_.empty() ? 0 : transfers_.busy_s() - busy_before_warming_s_;
+  for (const int expert : warming_) {
+    entries_[expert].warming = false;
+    settle(expert);
+  }
+  warming_.clear();
+  next_warming_ = 0;
 }
 
 ExpertCounts ExpertStore::counts() const {
   const std::scoped_lock lock(mutex_);
   ExpertCounts counts = counts_;
   counts.disk_bytes = transfers_.total_bytes();
-  counts.disk_s = transfers_.busy_s();
-  return counts;
+  counts.disk_s = warming_.empty() ? transfers_.busy_s() : busy_before_warming_s_;
+  return counts - warmed_;
 }
 
 uint64_t ExpertStore::resident_bytes() const {
@@ -197,6 +229,15 @@ void ExpertStore::prefetch(int layer, std::span<const int32_t> guessed) {
   feed_disk();
 }
 
+bool ExpertStore::find_cached(int layer, std::span<bool> is_cached) const {
+  const std::scoped_lock lock(mutex_);
+  const int first = first_expert_[layer];
+  for (int expert = first; expert < first_expert_[layer + 1]; ++expert) {
+    is_cached[expert - first] = slots_.memory_of(expert) != nullptr;
+  }
+  return !slots_.has_room_for_all(first);
+}
+
 void ExpertStore::drop_guesses() {
   for (const int expert : guesses_) {
     entries_[expert].guessed = false;
@@ -215,7 +256,7 @@ void ExpertStore::settle(int expert) {
   }
   if (entry.transfer.has_parts(Transfer::parts)) {
     entry.loading = false;
-  } else if (!entry.leased && (entry.transfer.failed || !(entry.guessed || entry.restoring))) {
+  } else if (!entry.leased && (entry.transfer.failed || !(entry.guessed || entry.restoring || entry.warming))) {
     entry.loading = false;
     entry.transfer.failed = false;
     slots_.vacate(expert);
@@ -242,7 +283,7 @@ bool ExpertStore::start_loading(int expert) {
   entry.loading = true;
   entry.transfer = {entry.transfer.stored};
   reading_ahead_ += entry.leased ? 1 : 0;
-  ++counts_.reads;
+  counts_.reads += entry.warming ? 0 : 1;
   return true;
 }
 
@@ -257,6 +298,7 @@ bool ExpertStore::feed_disk(const std::vector<int>& experts, size_t& cursor, con
     if (entry.transfer.wants_more()) {
       const uint64_t bytes = transfers_.advance(expert, entry.transfer, slots_.memory_of(expert), pace);
       entry.guessed_bytes += entry.guessed ? bytes : 0;
+      warmed_.disk_bytes += entry.warming ? bytes : 0;
     }
     cursor += entry.transfer.wants_more() ? 0 : 1;
   }
@@ -272,6 +314,7 @@ void ExpertStore::feed_disk() {
   }
   // Its shallow queue keeps it behind all others, but it must go on while they wait for its slot.
   feed_disk(restores_, next_restore_, guess_pace);
+  feed_disk(warming_, next_warming_, warming_pace);
 }
 
 void ExpertStore::on_piece_end(Transfers::Piece& piece, int failure) {
@@ -282,6 +325,7 @@ void ExpertStore::on_piece_end(Transfers::Piece& piece, int failure) {
     failure_ = describe_failure(paths_[piece.file], failure);
   } else if (failure != 0) {
     next_guess_ = guesses_.size();  // a guess that fails is nobody's error
+    stop_warming();
   }
   const bool news = entry.transfer.pieces_out[piece.part] == 0 || failure != 0;
   settle(piece.expert);

@@ -46,18 +46,25 @@ class ExpertStore {
  public:
   // The catalogue must outlive the store. `paths` name its files in errors. `memory` is as for ExpertSlots.
   ExpertStore(const ExpertCatalogue& catalogue, std::vector<std::filesystem::path> paths,
-              std::unique_ptr<Reader> reader, std::span<std::byte> memory = {});
+              std::unique_ptr<Reader> reader, std::span<std::byte> memory = {}, const EvictionSettings& eviction = {});
   ~ExpertStore();
 
   // Between steps. The cache's resident size stays within `bytes`, or its least if that is more.
   void resize(uint64_t bytes);
-  void begin_step(int tokens);
+  // See EvictionPolicy.
+  void begin_step(int tokens, bool may_be_evicted = true);
+  void resume(std::span<const float> habits);
+  // Between steps. Fills the free slots in the background, with the experts that are used most, until the next
+  // `begin_step` or `resize`. No count includes those reads.
+  void warm();
 
   // Starts reading, in file order, those of `routed` that are absent. It may name an expert many times, once for each
   // token. One layer's leases exist at a time.
   ExpertLeases acquire(int layer, std::span<const int32_t> routed);
   // A guess at the next `acquire`, likeliest first. It is read only while the disk has nothing better to do.
   void prefetch(int layer, std::span<const int32_t> guessed);
+  // Says which of a layer's experts are cached or on their way. False if there is room for them all anyway.
+  bool find_cached(int layer, std::span<bool> is_cached) const;
 
   // For a cache on a GPU above this one. Experts are numbered across all layers here.
   int first_expert(int layer) const { return first_expert_[layer]; }
@@ -89,6 +96,7 @@ class ExpertStore {
     bool leased = false;
     bool guessed = false;
     bool restoring = false;
+    bool warming = false;
     int holds = 0;
     uint64_t guessed_bytes = 0;
     bool announced = false;  // its gate and up, to the layer at hand
@@ -109,6 +117,7 @@ class ExpertStore {
   void feed_disk();
   void settle(int expert);
   void drop_guesses();
+  void stop_warming();
   void announce_arrivals();
 
   std::vector<std::filesystem::path> paths_;
@@ -137,6 +146,10 @@ class ExpertStore {
   size_t next_guess_ = 0;
   std::vector<int> restores_;  // the one that is being read, if any
   size_t next_restore_ = 0;
+  std::vector<int> warming_;
+  size_t next_warming_ = 0;
+  double busy_before_warming_s_ = 0;
+  ExpertCounts warmed_;  // its bytes and its time
 
   Transfers transfers_;  // last, so that the reader's threads end first
 };

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace sluice {
@@ -16,8 +17,8 @@ struct ReplayedLayer {
 // It evicts the expert with the lowest `policy.heat(expert)`. Experts are numbered across all layers. The caller drives
 // the policy, so one policy serves caches of many sizes.
 //
-// The order of heat within a layer may change only at `begin_step` and when that layer is served. Each layer's coldest
-// expert is therefore remembered, and an eviction looks at one layer's experts, not at the whole cache.
+// The order of heat within a layer may change only when that layer is served, or with `policy.revision()`. Each layer's
+// coldest expert is therefore remembered, and an eviction looks at one layer's experts, not at the whole cache.
 template <class Policy>
 class ReplayedCache {
  public:
@@ -42,15 +43,12 @@ class ReplayedCache {
     }
   }
 
-  void begin_step() {
-    for (Layer& layer : layers_) {
-      layer.coldest = unknown;
-    }
-  }
-
   // Takes one layer's distinct experts, which the policy has just seen, and returns how many were missing. None of them
   // makes way for another.
   int serve(int layer_index, std::span<const int> experts) {
+    if (std::exchange(revision_, policy_.revision()) != policy_.revision()) {
+      std::ranges::for_each(layers_, [](Layer& layer) { layer.coldest = unknown; });
+    }
     Layer& layer = layers_[layer_index];
     int misses = 0;
     for (const int expert : experts) {
@@ -137,6 +135,7 @@ class ReplayedCache {
   const Policy& policy_;
   uint64_t capacity_bytes_;
   uint64_t used_bytes_ = 0;
+  uint64_t revision_ = 0;
   std::vector<Layer> layers_;
   std::vector<State> states_;  // [experts]
 };

@@ -11,7 +11,6 @@ namespace sluice {
 namespace {
 
 // Where a text model is: alone, inside a multimodal one, or saved with no prefix. Some trainers repeat a part of it.
-// Layers for multi-token prediction are under "mtp.", or numbered past the model's own, and nothing asks for them.
 constexpr auto model_prefixes = std::to_array<std::string_view>(
     {"model.", "backbone.", "model.language_model.", "language_model.model.", "language_model.", "",
      "model.language_model.language_model.", "model.language_model.language_model.language_model."});
@@ -144,7 +143,11 @@ TensorNames::TensorNames(const TensorTable& tensors, Container container, const 
       experts_parent_(container == Container::gguf ? "" : find_experts_parent(tensors, layers_prefix_)),
       transposes_stacks_(container != Container::gguf &&
                          std::ranges::count(transposing_families, config.text("model_type")) > 0),
-      interleaves_gate_and_up_(container != Container::gguf && config.text("model_type") == "gpt_oss") {}
+      interleaves_gate_and_up_(container != Container::gguf && config.text("model_type") == "gpt_oss") {
+  if (tensors.find("mtp.fc.weight") != nullptr) {
+    prediction_prefix_ = fmt::format("{}{}.", layers_prefix_, config.integer("num_hidden_layers").value_or(0));
+  }
+}
 
 std::optional<TensorSlice> TensorNames::matrix(std::string_view gguf_name) const {
   if (container_ == Container::gguf) {
@@ -199,6 +202,11 @@ std::optional<TensorSlice> TensorNames::native(std::string_view name) const {
 }
 
 std::optional<TensorSlice> TensorNames::find(std::string name) const {
+  if (!prediction_prefix_.empty() && name.starts_with(prediction_prefix_)) {
+    const std::string rest = name.substr(prediction_prefix_.size());
+    const std::optional<TensorSlice> in_layer = find("mtp.layers.0." + rest);
+    return in_layer ? in_layer : find("mtp." + rest);
+  }
   const Tensor* tensor = tensors_->find(name);
   for (const char* suffix : {"_packed", "_blocks"}) {
     if (tensor == nullptr && container_ != Container::gguf) {

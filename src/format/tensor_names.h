@@ -47,6 +47,8 @@ class TensorNames {
   std::optional<std::string_view> encoder_prefix_;  // only where transformers saved a BERT or one of its kin
   std::string model_prefix_;
   std::string layers_prefix_;
+  // Qwen keeps its prediction head under "mtp.". It is shown under this, as the layer after the last, where others are.
+  std::string prediction_prefix_;
   std::string experts_parent_;  // the module of a layer that holds its experts: "mlp.", "mixer."
   bool transposes_stacks_;
   bool interleaves_gate_and_up_;

@@ -28,9 +28,11 @@ Executor::Layout::Layout(const Model& model, const Stage& stage, const StepSize&
   carried = streams + round_up(stream_bytes * size.tokens, Pass::alignment);
   outputs = carried + round_up(carried_bytes * size.tokens, Pass::alignment);
   logits = outputs + rows(size.sequences, model.width);
-  temporary = logits + rows(logit_rows, model.vocabulary);
-  end = round_up(temporary + model.needs(stage).row_bytes * size.tokens + Pass::most_takes * Pass::alignment,
-                 Pass::alignment);
+  const Needs own = model.needs(stage);
+  saved_state = logits + rows(logit_rows, model.vocabulary);
+  journal = saved_state + (size.verifies ? round_up(own.state_bytes, Pass::alignment) : 0);
+  temporary = journal + (size.verifies ? own.journal_bytes : 0);
+  end = round_up(temporary + own.row_bytes * size.tokens + Pass::most_takes * Pass::alignment, Pass::alignment);
 }
 
 // Those of the whole model, since a CPU that runs an earlier stage also computes experts for a later one.
@@ -38,7 +40,7 @@ StepLimits Executor::limits_for(const Model& model, const Stage& stage, const St
   const bool only_helps = stage.first_block == stage.end_block;
   StepLimits limits = model.needs().limits;
   limits.tokens = only_helps ? std::min(size.tokens, most_shared_tokens) : size.tokens;
-  limits.sequences = size.sequences;
+  limits.sequences = std::max(size.sequences, size.verifies ? std::min(size.tokens, most_verified_tokens) : 0);
   limits.context = size.context;
   return limits;
 }
@@ -134,7 +136,41 @@ void Executor::take_residual(const Executor& earlier, int tokens) {
 }
 
 void Executor::run(const Step& step, Outputs outputs) {
+  if (step.routine == Routine::verify && pools_.states.buffer) {
+    copy_state(activations_->data() + layout_.saved_state, slot_of(step.sequences.front()));
+  }
   backend_.run(step, [&] { issue(step, outputs); });
+}
+
+void Executor::rewind(const Step& kept) {
+  if (!pools_.states.buffer) {
+    return;
+  }
+  copy_state(slot_of(kept.sequences.front()), activations_->data() + layout_.saved_state);
+  backend_.run(kept, [&] {
+    backend_.enter(Phase::attention);
+    journal_.replay(backend_, static_cast<int>(kept.tokens.size()));
+  });
+}
+
+std::byte* Executor::slot_of(const StepSequence& sequence) const {
+  return &pools_.states.memory[sequence.state * pools_.states.unit_bytes];
+}
+
+// State is floats, so a blend of nothing else copies it: as rows, for the threads to share, and then what is left.
+void Executor::copy_state(std::byte* to, std::byte* from) {
+  constexpr int width = 4096;
+  const auto copy = [&](uint64_t first, int count, int columns) {
+    if (count > 0 && columns > 0) {
+      backend_.blend({.in = {reinterpret_cast<float*>(from) + first, count, columns},
+                      .out = {reinterpret_cast<float*>(to) + first, count, columns}});
+    }
+  };
+  const uint64_t floats = pools_.states.unit_bytes / sizeof(float);
+  backend_.enter(Phase::attention);
+  copy(0, static_cast<int>(floats / width), width);
+  copy(round_down(floats, width), 1, static_cast<int>(floats % width));
+  backend_.enter(Phase::other);
 }
 
 void Executor::issue(const Step& step, Outputs outputs) {
@@ -143,7 +179,12 @@ void Executor::issue(const Step& step, Outputs outputs) {
       stage_.has_head && outputs == Outputs::listed && step.output_rows.size() != step.tokens.size();
   // No later token reads what a last block makes unless it mixes tokens, so only the output rows need it. One that
   // joins residual streams has them for every token.
-  pass.last_has_all_rows = !drops_rows || model_.blocks.back().mixes_tokens() || layout_.stream_bytes > 0;
+  pass.last_has_all_rows =
+      !drops_rows || model_.blocks.back().mixes_tokens() || layout_.stream_bytes > 0 || model_.feeds_drafter();
+  if (step.routine == Routine::verify && pools_.states.buffer) {
+    journal_.open(activations_->data() + layout_.journal);
+    pass.journal = &journal_;
+  }
   if (stage_.embeds) {
     backend_.embed({pass.matrix(model_.embedding.table), model_.embedding.scale, pass.residual});
   }
@@ -182,6 +223,13 @@ void Executor::issue_head(const Rows& rows) {
 void Executor::project_rows(int first_row, int rows) {
   issue_head({floats_at(0) + int64_t{first_row} * model_.width, rows, model_.width});
   backend_.enter(Phase::other);
+}
+
+void Executor::download_hidden(int first_row, std::span<float> hidden) {
+  const int width = model_.width;
+  const Rows rows{floats_at(0) + int64_t{first_row} * width, static_cast<int>(hidden.size() / width), width};
+  backend_.blend({.in = rows, .norm = begin_pass(rows).norm(model_.head.norm), .out = rows});
+  backend_.download(std::as_writable_bytes(hidden), rows.data);
 }
 
 void Executor::download_logits(int row, std::span<float> logits) {

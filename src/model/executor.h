@@ -7,6 +7,7 @@
 
 #include "model/model.h"
 #include "model/sequence_memory.h"
+#include "model/state_journal.h"
 
 namespace sluice {
 
@@ -14,6 +15,7 @@ struct StepSize {
   int tokens = 0;
   int sequences = 0;
   int context = 0;
+  bool verifies = false;  // some steps have drafts
 
   bool operator==(const StepSize&) const = default;
 };
@@ -24,7 +26,7 @@ enum class Outputs { listed, all };
 class Executor {
  public:
   // Rows that `project_rows` takes at a time.
-  static constexpr int score_rows = 16;
+  static constexpr int score_rows = most_verified_tokens;
 
   static StepLimits limits_for(const Model& model, const Stage& stage, const StepSize& size);
   // What `reserve` takes of the back end's memory.
@@ -43,6 +45,9 @@ class Executor {
   // With Outputs::listed, computes the logits of the step's output rows. With `all`, `project_rows` may follow.
   void run(const Step& step, Outputs outputs);
   void project_rows(int first_row, int rows);
+  // After a step that verified drafts: takes the state of its first sequence back to where `kept` would have left it.
+  // Of a model with state, only that sequence may have drafts.
+  void rewind(const Step& kept);
 
   // As Model::weights.
   std::span<const Matrix> weights() const { return weights_; }
@@ -60,10 +65,14 @@ class Executor {
 
   // One row, of those that the last call computed.
   void download_logits(int row, std::span<float> logits);
+  // What a prediction head reads of the last step: its rows from `first_row` on, after the last norm. Once for each.
+  void download_hidden(int first_row, std::span<float> hidden);
 
  private:
   void issue(const Step& step, Outputs outputs);
   void issue_head(const Rows& rows);
+  std::byte* slot_of(const StepSequence& sequence) const;
+  void copy_state(std::byte* to, std::byte* from);
   Pass begin_pass(const Rows& residual) const;
   float* floats_at(uint64_t offset) const { return reinterpret_cast<float*>(activations_->data() + offset); }
 
@@ -71,10 +80,12 @@ class Executor {
   struct Layout {
     Layout() = default;
     Layout(const Model& model, const Stage& stage, const StepSize& size);
-    uint64_t streams = 0;    // [tokens, stream_bytes]
-    uint64_t carried = 0;    // [tokens, carried_bytes]
-    uint64_t outputs = 0;    // [sequences, width]
-    uint64_t logits = 0;     // [sequences or score_rows, vocabulary]
+    uint64_t streams = 0;      // [tokens, stream_bytes]
+    uint64_t carried = 0;      // [tokens, carried_bytes]
+    uint64_t outputs = 0;      // [sequences, width]
+    uint64_t logits = 0;       // [sequences or score_rows, vocabulary]
+    uint64_t saved_state = 0;  // one slot, as it was before a step that verifies
+    uint64_t journal = 0;
     uint64_t temporary = 0;  // for the block at hand
     uint64_t end = 0;        // where an accelerator's own scratch starts
     uint64_t stream_bytes = 0;
@@ -99,6 +110,7 @@ class Executor {
   std::unique_ptr<Buffer> activations_;
   Layout layout_;
   StepSize reserved_;
+  StateJournal journal_;
 };
 
 }  // namespace sluice

@@ -63,6 +63,10 @@ Model describe_model(const Checkpoint& checkpoint, Purpose purpose) {
   Model model;
   model.architecture = family->model_type;
   model.gguf_architecture = family->architecture;
+  model.is_prediction_head = purpose == Purpose::predict;
+  if (model.is_prediction_head && !family->conventions.has_prediction_head) {
+    fail("Sluice runs no prediction head of a {} model. Leave out --speculate mtp.", model.architecture);
+  }
   Loader load(checkpoint, *family, purpose, model);
   family->load(load, model);
   return model;

@@ -26,6 +26,8 @@ struct Conventions {
   RotaryPairs gguf_pairs = RotaryPairs::halves;  // where the two differ, converters reorder query and key rows
   bool norms_add_one = false;                    // safetensors hold a norm's weight less 1
   std::string_view epsilon_key = "rms_norm_eps";
+  // One more layer, after the last, may predict a further token. The family describes it as it does the others.
+  bool has_prediction_head = false;
 };
 
 // GGUF's name for a tensor or a module, and transformers'. Both are without the layer's or the model's prefix.

@@ -2,6 +2,7 @@
 #include "model/loader.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -67,26 +68,37 @@ std::vector<LayerLoader> Loader::layers(std::optional<int> count) {
     const int all = settings_.count("num_hidden_layers", layer_limit);
     const int predictors =
         static_cast<int>(std::clamp<int64_t>(gguf.integer("nextn_predict_layers").value_or(0), 0, all - 1));
-    const bool has_predictors = predictors > 0 || config.integer("num_nextn_predict_layers").value_or(0) > 0;
+    const bool has_predictors = predictors > 0 || config.integer("num_nextn_predict_layers").value_or(0) > 0 ||
+                                LayerLoader(*this, all).has("nextn.eh_proj.weight");
     count = all - predictors;
     if (!has_predictors && LayerLoader(*this, all).has("attn_norm.weight")) {
       fail("{} gives {} layers, but the weights have more. Check that the files belong together.", config.source(),
            all);
     }
   }
-  settings_.publish("block_count", *count);
+  if (purpose_ == Purpose::predict) {
+    return {open_prediction_head(*count)};
+  }
   std::vector<LayerLoader> layers;
-  layers.reserve(*count);
+  layers.reserve(*count + 1);
   for (int index = 0; index < *count; ++index) {
     layers.emplace_back(*this, index);
   }
+  // llama.cpp refuses a file of any other architecture that has one.
+  constexpr auto with_heads = std::to_array<std::string_view>({"glm4moe", "glm-dsa", "qwen35", "qwen35moe"});
+  if (purpose_ == Purpose::write_gguf && std::ranges::count(with_heads, family().architecture) > 0 &&
+      holds_prediction_head(*count)) {
+    layers.push_back(open_prediction_head(*count));
+    settings_.publish("nextn_predict_layers", 1);
+  }
+  settings_.publish("block_count", static_cast<int>(layers.size()));
   return layers;
 }
 
 Head Loader::head(float scale, std::string_view norm_module) const {
   const bool tied = settings_.flag("tie_word_embeddings");
-  return {norm(norm_module), tied ? model().embedding.table : matrix("output.weight", {model().vocabulary, width()}),
-          scale};
+  return {purpose_ == Purpose::predict ? prediction_norm_ : norm(norm_module),
+          tied ? model().embedding.table : matrix("output.weight", {model().vocabulary, width()}), scale};
 }
 
 int Loader::window() const {

@@ -39,7 +39,8 @@ class Loader : private FamilySettings, public Tensors {
   void keep_out_of_gguf(std::string_view feature) const;
 
   Embedding embedding(float scale = 1) const;
-  // As many as the settings say, or `count`. Those that predict further tokens are left out.
+  // As many as the settings say, or `count`. To predict, it is the prediction head's layer alone; a GGUF
+  // is written with both.
   std::vector<LayerLoader> layers(std::optional<int> count = {});
   Head head(float scale = 1, std::string_view norm_module = "output_norm") const;
 
@@ -53,6 +54,8 @@ class Loader : private FamilySettings, public Tensors {
  private:
   friend LayerLoader;
 
+  bool holds_prediction_head(int index);
+  LayerLoader open_prediction_head(int index);
   int head_size() const;
   int rotary_width() const;
   // Whether query and key rows are put in GGUF's order, where that is not the file's.
@@ -61,6 +64,8 @@ class Loader : private FamilySettings, public Tensors {
   Purpose purpose_;
   Settings settings_;
   std::optional<Rope> rope_;
+  std::optional<int> predicting_layer_;
+  RmsNorm prediction_norm_;  // before its output matrix
 };
 
 enum class NormSpan { head, projection };
@@ -77,6 +82,8 @@ class LayerLoader : public Tensors {
 
   int index() const { return index_; }
   Loader& load() const { return load_; }
+  // Whether this is the layer of a prediction head, which always has attention of its own.
+  bool predicts() const { return load_.predicting_layer_ == index_; }
   // This layer's entry in config.json's `layer_types`, or nothing.
   std::optional<std::string_view> type() const;
   // Whether it attends to recent tokens only, as `type` says if there is one.

@@ -9,6 +9,15 @@ auto begins_layer_in(const Model& model) {
   return [first = model.blocks.data()](const Block& block) { return block.mixes_tokens() || &block == first; };
 }
 
+void widen(StepLimits& limits, const StepLimits& other) {
+  using L = StepLimits;
+  for (int L::* extent : {&L::width, &L::heads, &L::kv_heads, &L::head_size, &L::mlp_width, &L::experts,
+                          &L::chosen_experts, &L::expert_width, &L::input_width, &L::latent_heads, &L::latent_width}) {
+    limits.*extent = std::max(limits.*extent, other.*extent);
+  }
+  limits.chooses_latents = limits.chooses_latents || other.chooses_latents;
+}
+
 }  // namespace
 
 int Model::layers() const { return static_cast<int>(std::ranges::count_if(blocks, begins_layer_in(*this))); }
@@ -57,7 +66,10 @@ std::vector<Weight> Model::weights_of(const Stage& stage) const {
   for (const Block& block : blocks_of(stage)) {
     std::ranges::copy(block.weights(), std::back_inserter(all));
   }
-  std::erase_if(all, [](Weight weight) { return !weight; });
+  std::erase_if(all, [&](Weight weight) {
+    return !weight ||
+           (is_prediction_head && (weight.index == embedding.table.index || weight.index == head.matrix.index));
+  });
   std::ranges::sort(all, {}, &Weight::index);
   all.erase(std::ranges::unique(all, {}, &Weight::index).begin(), all.end());
   return all;
@@ -87,10 +99,15 @@ TokenBytes Model::token_bytes(const Stage& stage) const {
   return read;
 }
 
-Needs Model::needs(const Stage& stage) const {
-  Needs needs{.limits = {.width = width}, .page_type = page_type};
+Needs Model::needs(const Stage& stage, PageType type) const {
+  Needs needs{.limits = {.width = width}, .page_type = type};
   for (const Block& block : blocks_of(stage)) {
     block.add_needs(needs);
+  }
+  if (drafter && stage.has_head) {
+    const Needs more = drafter->needs(drafter->whole(), type);
+    needs.page_bytes += more.page_bytes;
+    widen(needs.limits, more.limits);
   }
   return needs;
 }

@@ -1,6 +1,7 @@
 // A model as a list of blocks and the places of their weights. It is made from headers alone.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -63,13 +64,22 @@ struct Model {
   std::string gguf_architecture;
   Metadata gguf_settings;  // without the architecture's name before them
 
-  // The user's choice, made before planning.
+  // Only in a drafter. A prediction head reads its model's last hidden state, and borrows its embedding and its output
+  // matrix. A draft model has files of its own.
+  bool is_prediction_head = false;
+  std::shared_ptr<const Checkpoint> own_files;
+
+  // The user's choices, made before planning.
   PageType page_type = PageType::f16;
+  // It runs beside the stage that has the head, and has a share of that stage's pages and scratch.
+  std::shared_ptr<const Model> drafter;
 
   void add(const Block& block) { blocks.push_back(block); }
   Needs needs() const { return needs(whole()); }
   TokenBytes token_bytes() const { return token_bytes(whole()); }
   ModelSize size() const;
+  // Whether its drafter reads the last hidden state of every token.
+  bool feeds_drafter() const { return drafter && drafter->is_prediction_head; }
 
   // A layer begins with each token mixer.
   int layers() const;
@@ -87,11 +97,13 @@ struct Model {
   std::vector<Weight> weights_of(const Stage& stage) const;
   uint64_t dense_bytes(const Stage& stage) const;
   TokenBytes token_bytes(const Stage& stage) const;
-  Needs needs(const Stage& stage) const;
+  Needs needs(const Stage& stage) const { return needs(stage, page_type); }
+  Needs needs(const Stage& stage, PageType type) const;
 };
 
 // To write a GGUF, the named weights are exactly those that it holds. To run, a file's own order may be kept.
-enum class Purpose { run, write_gguf };
+// To predict, the model is its prediction head alone.
+enum class Purpose { run, write_gguf, predict };
 
 // Chooses the family, and checks every tensor that it needs against the settings.
 Model describe_model(const Checkpoint& checkpoint, Purpose purpose = Purpose::run);

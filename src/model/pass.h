@@ -12,6 +12,7 @@ namespace sluice {
 
 struct RoutedExperts;
 struct Pass;
+class StateJournal;
 
 // Sees each layer's choice of experts: [tokens, chosen].
 using RoutingObserver = std::function<void(int layer, std::span<const int32_t> experts)>;
@@ -22,6 +23,8 @@ class ExpertSupply {
   virtual ~ExpertSupply() = default;
   // Where a layer's routing is to be written if it is to outlive the step, or null.
   virtual int32_t* keep_routing(const RoutedExperts& /*block*/, int /*tokens*/) { return nullptr; }
+  // Who has the last word on a layer's choice of experts, or null.
+  virtual ChoiceReviser* reviser(const RoutedExperts& /*block*/, int /*tokens*/) { return nullptr; }
   // Completes `op` with the experts' weights and runs it.
   virtual void mix(const RoutedExperts& block, MixExperts op, Pass& pass) = 0;
 };
@@ -37,6 +40,8 @@ struct Needs {
   uint64_t state_bytes = 0;        // of one sequence, over all layers; each share is a multiple of 64
   int streams = 0;                 // where a model has several residual streams
   int carried_words = 0;           // of 32 bits, for each token: what a block leaves for a later one
+
+  uint64_t journal_bytes = 0;  // over all layers: see StateJournal
 
   // A block takes this many floats for each token.
   void add_rows(uint64_t floats) { row_bytes = std::max(row_bytes, sizeof(float) * floats); }
@@ -63,8 +68,9 @@ struct Pass {
   StateSlots state;
   bool last_has_all_rows;  // false where the last block will run on the output rows alone
   // These outlive a block, and pass from one stage to the next.
-  float* streams = nullptr;      // [tokens, Needs::streams * width]
-  std::byte* carried = nullptr;  // [tokens, Needs::carried_words]
+  float* streams = nullptr;         // [tokens, Needs::streams * width]
+  std::byte* carried = nullptr;     // [tokens, Needs::carried_words]
+  StateJournal* journal = nullptr;  // only in a step that verifies drafts
 
   const Matrix& matrix(Weight weight) const { return weights[weight.index]; }
   const float* floats(Weight weight) const { return floats_of(weights, weight); }

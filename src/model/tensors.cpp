@@ -23,6 +23,10 @@ constexpr auto shared_names = std::to_array<TensorName>({
     {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
     {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
     {"ffn_down_shexp", "mlp.shared_expert.down_proj"},
+    {"nextn.eh_proj", "eh_proj"},
+    {"nextn.enorm", "enorm"},
+    {"nextn.hnorm", "hnorm"},
+    {"nextn.shared_head_norm", "shared_head.norm"},
 });
 
 std::vector<std::string> spellings(std::span<const TensorName> names, std::string_view role) {

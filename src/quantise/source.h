@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <functional>
 #include <numeric>
-#include <span>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 

@@ -33,7 +33,8 @@ def test_profile_adds_up(run):
     answer = run("--max-tokens", 30)
     profile = answer["profile"]
     assert answer["finish_reason"] == "length"
-    assert len(answer["tokens"]) == len(answer["logprobs"]) == profile["completion_tokens"] == profile["forwards"] == 30
+    assert len(answer["tokens"]) == len(answer["logprobs"]) == profile["completion_tokens"] == 30
+    assert 30 - profile["draft_tokens"] <= profile["forwards"] <= 30
     assert profile["prefill_s"] + profile["decode_s"] == pytest.approx(profile["wall_s"])
     assert sum(profile[phase] for phase in PHASES) == pytest.approx(profile["wall_s"])
     assert profile["expert_hits"] > 0 and profile["expert_misses"] > 0 and profile["disk_bytes"] > 0
@@ -160,7 +161,8 @@ class Terminal:
 
 
 @pytest.fixture
-def terminal(build_dir):
+def terminal(build_dir, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     opened = []
 
     def start(*arguments):
@@ -185,6 +187,14 @@ def test_chat_computes_only_what_is_new_and_survives_a_message_that_is_too_long(
     assert chat.prompt_tokens("x" * 250) >= 250
     os.write(chat.screen, b"/exit\n")
     assert chat.process.wait(60) == 0
+
+
+def test_chat_keeps_its_experts_heat_and_a_single_answer_does_not(terminal, chatty, run, tmp_path):
+    run("--max-tokens", 4)
+    terminal(chatty, "--max-tokens", 4, "--cold-start").prompt_tokens("ok")
+    assert not list(tmp_path.glob("sluice/heat/*"))
+    terminal(chatty, "--max-tokens", 4).prompt_tokens("ok")
+    assert len(list(tmp_path.glob("sluice/heat/*"))) == 1
 
 
 def test_paste_is_one_message_and_interrupt_only_clears_the_line(terminal, chatty, run):

@@ -37,7 +37,7 @@ double EveryBackend::tolerance(TensorType type) {
     return 2e-3;  // both operands are rounded to half precision
   }
   if (GetParam() != "scalar" && is_quantised(type)) {
-    return 1.2e-2;  // activations are rounded to 8 bits
+    return eight_bit_tolerance;
   }
   return 2e-5;
 }

@@ -10,6 +10,9 @@
 
 namespace sluice::testing {
 
+// The relative error of a product whose activations are rounded to 8 bits.
+inline constexpr double eight_bit_tolerance = 1.2e-2;
+
 // The parameter is "cuda" or the name of an instruction set.
 class EveryBackend : public ::testing::TestWithParam<std::string> {
  protected:

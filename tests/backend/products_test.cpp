@@ -63,6 +63,17 @@ TEST_P(EveryBackend, ProjectsRowsOfASingleBlock) {
   }
 }
 
+// The CPU's scratch holds all tokens of the first rows, some of the second, and none of the third.
+TEST_P(EveryInstructionSet, ProjectsLongRows) {
+  Rig rig = new_rig(2);
+  for (const TensorType type : {q4_k, q6_k}) {
+    for (const auto& [width, tokens] : {std::pair{1280, 40}, {20480, 3}, {53248, 1}}) {
+      const ProjectionTrial trial{.matrices = {{type, 33, width}}, .tokens = tokens};
+      EXPECT_LT(try_projection(rig, trial).error, eight_bit_tolerance) << layout_of(type).name << ", " << width;
+    }
+  }
+}
+
 // Sums are kept in 16 bits for as long as a format's largest code allows. Random codes never come near that limit.
 TEST_P(EveryBackend, ProjectsTheLargestCodesWithoutOverflow) {
   constexpr int width = 256;

@@ -58,6 +58,46 @@ TEST_P(EveryBackend, RepeatedStepSeesItsOwnTokensAndOutputRows) {
   }
 }
 
+// Within a step, a back end may join the two.
+TEST_P(EveryBackend, RoutingAndMixingInOneStepEqualsEachAlone) {
+  constexpr int width = 64;
+  constexpr int chosen = 4;
+  const MatrixShape shape{q8_0, width, width};
+  std::vector<const std::byte*> matrices(7);
+  std::ranges::generate(matrices, [&] { return rig().place(rig().random_weights(shape)).data; });
+  Backend& backend = rig().backend();
+  for (const auto& [experts, tokens] : {std::pair(9, 1), {128, 3}, {200, 1}, {512, 2}, {600, 1}}) {
+    StepLimits limits = plain_limits(tokens, width);
+    limits.experts = experts;
+    limits.chosen_experts = chosen;
+    limits.expert_width = width;
+    backend.reserve(limits);
+    std::vector<ExpertWeights> table(experts);
+    for (int i = 0; i < experts; ++i) {
+      table[i] = {matrices[i % 7], matrices[i % 5], matrices[i % 3]};
+    }
+    const Route route{.in = rig().rows(rig().uniform(size_t{1} * tokens * width, -1, 1), width),
+                      .router = rig().place(rig().random_weights({f32, experts, width})),
+                      .normed = rig().blank_rows(tokens, width),
+                      .score = tokens == 1 ? Score::softmax : Score::sigmoid};
+    const auto results = [&](bool in_step) {
+      Route own = route;
+      own.routing = blank_routing(rig(), tokens, chosen);
+      const Rows sum = rig().rows(std::vector<float>(size_t{1} * tokens * width), width);
+      const MixExperts mix{own.normed, own.routing, experts, shape, shape, shape, rig().copy(table), nullptr, 1, sum};
+      const auto issue = [&] {
+        backend.route(own);
+        backend.mix_experts(mix);
+      };
+      in_step ? run_singles(backend, std::vector<int32_t>(tokens), {}, issue) : issue();
+      const size_t pairs = size_t{1} * tokens * chosen;
+      return std::tuple(rig().fetch(own.routing.experts, pairs), rig().fetch(own.routing.weights, pairs),
+                        rig().fetch(sum));
+    };
+    EXPECT_EQ(results(true), results(false)) << experts;
+  }
+}
+
 TEST_P(EveryBackend, StepThatThrowsLeavesTheBackEndUsable) {
   Backend& backend = rig().backend();
   backend.reserve(plain_limits(1, 16));
@@ -111,6 +151,35 @@ TEST_P(EveryInstructionSet, ThreadCountChangesNoBit) {
     return all;
   };
   EXPECT_EQ(results(1), results(3));
+}
+
+// With fewer threads, a task takes more of a page's heads.
+TEST_P(EveryInstructionSet, ThreadCountChangesNoBitOfALongContext) {
+  const AttentionTrial trial{.steps = {{200}, {1}}, .heads = 8, .kv_heads = 8, .head_size = 16};
+  Rig one = new_rig(1);
+  Rig three = new_rig(3);
+  EXPECT_EQ(try_attention(one, trial).values, try_attention(three, trial).values);
+}
+
+TEST_P(EveryInstructionSet, VerifiedAndBulkTokensDoNotDependOnTheirNeighbours) {
+  constexpr int width = 768;
+  constexpr int rows = 70;
+  Rig rig = new_rig(2);
+  rig.backend().reserve(plain_limits(35, width));
+  const Rows in = rig.rows(rig.uniform(size_t{35} * width, -1, 1), width);
+  for (const TensorType type : {q4_k, q5_k, q6_k, q8_0}) {
+    const Matrix matrix = rig.place(rig.random_weights({type, rows, width}));
+    const auto last_of = [&](int tokens, const Step& step) {
+      const Projection projection{.matrix = matrix, .out = rig.blank_rows(tokens, rows)};
+      const Project op{.in = {in.data + (in.count - tokens) * width, tokens, width}, .projections = {&projection, 1}};
+      rig.backend().run(step, [&] { rig.backend().project(op); });
+      return widened(row_of(rig.fetch(projection.out), tokens - 1, rows));
+    };
+    for (const int tokens : {2, 7, most_verified_tokens}) {
+      EXPECT_EQ(last_of(tokens, {.routine = Routine::verify}), last_of(1, {})) << layout_of(type).name << tokens;
+    }
+    EXPECT_EQ(last_of(35, {.in_bulk = true}), last_of(1, {.in_bulk = true})) << layout_of(type).name;
+  }
 }
 
 TEST_P(EveryInstructionSet, OrderInWhichExpertsArriveChangesNoBit) {

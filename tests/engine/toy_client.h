@@ -24,7 +24,8 @@ struct Client final : JobListener {
   void on_prompt_token(const Choice& choice) override { scored.push_back(choice.token); }
   bool on_token(const Choice& choice) override {
     tokens.push_back(choice.token);
-    return true;
+    logprobs.push_back(choice.logprob);
+    return choice.token != stop_token;
   }
   void on_end(FinishReason why, const Profile& spent, const std::string& message) override {
     EXPECT_FALSE(reason.has_value());
@@ -37,9 +38,11 @@ struct Client final : JobListener {
 
   Tokens prompt;
   bool hung_up = false;
+  std::optional<int32_t> stop_token;
   std::vector<int> progress;
   Tokens scored;
   Tokens tokens;
+  std::vector<float> logprobs;
   std::optional<FinishReason> reason;
   Profile profile;
   std::string failure;

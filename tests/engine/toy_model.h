@@ -6,9 +6,11 @@
 #include <cstring>
 #include <functional>
 #include <numeric>
+#include <random>
 #include <vector>
 
 #include "backend/operations.h"
+#include "backend/step.h"
 #include "base/error.h"
 #include "engine/stepper.h"
 
@@ -68,7 +70,32 @@ class ToyModel final : public Stepper {
   SequenceCache& cache() override { return cache_; }
 
   void step(std::span<const Work> batch) override {
-    run(batch, [&](const Work& work, int index) { return work.wants_logits && index + 1 == std::ssize(work.tokens); });
+    run(batch, [&](const Work& work, int index) {
+      return work.wants_logits && index + 1 + work.drafts >= std::ssize(work.tokens);
+    });
+  }
+
+  // Steps may then have drafts, and a drafter offers some, each right with that chance.
+  void speculate(double accuracy) {
+    capacity_.verified_tokens = std::min(capacity_.chunk, most_verified_tokens);
+    capacity_.has_drafter = true;
+    accuracy_ = accuracy;
+  }
+
+  void draft(Sequence& sequence, Trail& /*trail*/, std::span<int32_t> tokens) override {
+    sequence.make_room_in_pages(static_cast<int>(tokens.size()));
+    std::vector<int32_t> text(sequence.tokens().begin(), sequence.tokens().end());
+    text.push_back(tokens.front());
+    std::ranges::transform(answer(text, static_cast<int>(tokens.size()) - 1), tokens.begin() + 1, [&](int32_t right) {
+      return std::bernoulli_distribution(accuracy_)(random_) ? right : (right + 1) % vocabulary;
+    });
+  }
+
+  void settle(const Work& work, int first_row, int accepted) override {
+    if (work.drafts > 0 && shape_.state_bytes > 0) {
+      states_.at(work.sequence->own().state()) = first_states_.at(first_row + accepted);
+    }
+    Stepper::settle(work, first_row, accepted);
   }
 
   std::span<float> logits(int output) override {
@@ -205,11 +232,13 @@ class ToyModel final : public Stepper {
         fail_under_way(batch);
       }
     }
-    if (tokens > capacity_.chunk || std::ssize(batch) > capacity_.sequences) {
+    const int most_tokens = std::ranges::any_of(batch, &Work::drafts) ? capacity_.verified_tokens : capacity_.chunk;
+    if (tokens > most_tokens || std::ssize(batch) > capacity_.sequences) {
       fail("the step is too large");
     }
     use(Call::step);
     outputs_.clear();
+    first_states_.clear();
     for (const Work& work : batch) {
       const int first = work.sequence->size();
       uint32_t sum = 0;
@@ -219,6 +248,9 @@ class ToyModel final : public Stepper {
           const uint32_t before = position > 0 ? slot(*work.sequence, position - 1) - layout_ : 0;
           slot(*work.sequence, position) = mix(before, work.tokens[position - first]) + layout_;
           error = update_own(*work.sequence, position, sum);
+          if (&work == &batch.front()) {
+            first_states_.push_back(states_.at(work.sequence->own().state()));
+          }
         }
         sum += slot(*work.sequence, position) - layout_;
         if (position >= first && is_output(work, position - first)) {
@@ -227,7 +259,9 @@ class ToyModel final : public Stepper {
       }
     }
     for (const Work& work : batch) {
-      work.sequence->append(work.tokens);
+      if (work.drafts == 0) {
+        work.sequence->append(work.tokens);
+      }
     }
     computed_tokens += tokens;
     ++steps;
@@ -241,6 +275,9 @@ class ToyModel final : public Stepper {
   std::vector<uint32_t> states_;  // [sequences]
   uint32_t layout_ = 0;           // added to all in `memory_`, so that a page in another layout gives wrong answers
   bool is_lost_ = false;
+  std::vector<uint32_t> first_states_;  // after each token of the last step's first work
+  double accuracy_ = 0;
+  std::mt19937 random_;
   std::vector<uint32_t> outputs_;
   std::vector<float> logits_;
 };

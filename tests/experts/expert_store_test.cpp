@@ -163,6 +163,9 @@ class ExpertStoreTest : public ::testing::Test {
       if (random() % 4 == 0) {
         cache_share(static_cast<double>(random() % 5) / 6);
       }
+      if (random() % 4 == 0) {
+        store->warm();
+      }
       store->begin_step(random() % 2 == 0 ? 1 : 100);
       for (int layer = 0; layer < layers; ++layer) {
         const std::vector<int32_t> routed = some();
@@ -172,6 +175,15 @@ class ExpertStoreTest : public ::testing::Test {
       }
     }
     return failures;
+  }
+
+  // In layer 0, the later an expert the more it was used. The other layers' never were.
+  void resume_habits() {
+    std::vector<float> habits(layers * catalogue[0].size());
+    for (size_t index = 0; index < catalogue[0].size(); ++index) {
+      habits[index] = static_cast<float>(index + 1) / 100;
+    }
+    store->resume(habits);
   }
 
   ExpertCatalogue catalogue;
@@ -313,7 +325,6 @@ TEST_F(ExpertStoreTest, ReplayMissesExactlyWhatTheStoreMisses) {
     for (int token = 0; token < 200; ++token) {
       store->begin_step(1);
       policy.begin_step(1);
-      replayed.begin_step();
       for (const int layer : {0, 2}) {
         const auto index = static_cast<int>(std::min(random() % layer_experts, random() % layer_experts));
         policy.record(layer * layer_experts + index);
@@ -430,6 +441,39 @@ TEST_F(ExpertStoreTest, RestoresOneExpertAtATimeBehindTheOthers) {
   EXPECT_TRUE(holds(store->hold(5)->up, catalogue[0][5][1]));
   EXPECT_FALSE(store->has(6));
   EXPECT_EQ(store->counts().reads, layer_experts + 1);
+}
+
+TEST_F(ExpertStoreTest, WarmingFillsFreeSlotsWithTheMostUsedAndIsNotCounted) {
+  cache_share(0);
+  use(2, {0});
+  resume_habits();
+  const ExpertCounts before = store->counts();
+  store->warm();
+  while (std::ranges::count(store->tiers(), Tier::ram) < 4) {
+    std::this_thread::yield();
+  }
+  store->begin_step(1);
+  const ExpertCounts warming = store->counts() - before;
+  EXPECT_EQ(warming.reads + warming.disk_bytes, 0);
+  EXPECT_NEAR(warming.disk_s, 0, 1e-9);
+  EXPECT_EQ(use(0, {13, 14, 15}).hits + use(2, {0}).hits, 4);
+  EXPECT_EQ(disk->offsets().size(), 3 * 4);
+}
+
+TEST_F(ExpertStoreTest, WarmingGivesWayToAStepAtOnce) {
+  make(1000, 6);
+  resume_habits();
+  disk->hold(true);
+  store->warm();
+  const size_t ahead = disk->offsets().size();
+  EXPECT_TRUE(ahead > 0 && ahead <= 7) << ahead;
+  store->begin_step(1);
+  disk->hold(false);
+  const ExpertCounts counts = use(1, {0});
+  EXPECT_LE(counts.disk_bytes, room_for(catalogue[1][0]));
+  const std::vector<uint64_t> offsets = disk->offsets();
+  EXPECT_GT(*std::min_element(offsets.begin() + ahead, offsets.end()) + read_alignment, catalogue[1][0][0].offset);
+  use(0, every_expert());
 }
 
 }  // namespace

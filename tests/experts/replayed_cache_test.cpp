@@ -49,7 +49,6 @@ TEST(ReplayedCache, MissesWhatASearchOfTheWholeCacheWould) {
     std::mt19937 random(capacity_bytes);
     for (int step = 0; step < 200; ++step) {
       policy.begin_step(6);
-      cache.begin_step();
       for (int layer = 0; layer < 3; ++layer) {
         std::set<int> needed;
         // Different numbers of uses, so that no two experts are equally hot.
@@ -63,6 +62,23 @@ TEST(ReplayedCache, MissesWhatASearchOfTheWholeCacheWould) {
         ASSERT_EQ(cache.serve(layer, std::vector(needed.begin(), needed.end())), plain.serve(needed))
             << capacity_bytes << " bytes, step " << step;
       }
+    }
+  }
+}
+
+TEST(ReplayedCache, FollowsPredictionsThatChangeWithinAStep) {
+  const std::vector<ReplayedLayer> layers(5, {12, 1});
+  EvictionPolicy policy(std::vector(5, 12));
+  ReplayedCache cache(layers, 20, policy);
+  PlainCache plain{policy, std::vector<uint64_t>(60, 1), 20};
+  std::mt19937 random(1);
+  for (int step = 0; step < 300; ++step) {
+    policy.begin_step(1);
+    const auto word = static_cast<int>(random() % 10);
+    for (int layer = 0; layer < 5; ++layer) {
+      const auto expert = static_cast<int>(12 * layer + word + random() % 2);
+      policy.record(expert);
+      ASSERT_EQ(cache.serve(layer, std::vector{expert}), plain.serve({expert})) << "step " << step;
     }
   }
 }

@@ -12,7 +12,7 @@ import torch
 from model import reference, tiny_models
 from model.scorer import Scorer
 
-INSTRUCTION_SETS = ["scalar", "avx2", "avx512", "neon"]
+INSTRUCTION_SETS = ["scalar", "avx2", "avx512", "amx", "neon"]
 
 
 @pytest.fixture(scope="session", autouse=True)

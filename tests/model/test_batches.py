@@ -9,7 +9,7 @@ import pytest
 from model import reference
 
 
-@pytest.mark.parametrize("backend", ["avx2", "avx512", "neon", "cuda"])
+@pytest.mark.parametrize("backend", ["avx2", "avx512", "amx", "neon", "cuda"])
 @pytest.mark.parametrize("name", ["qwen3_moe_dense_layers", "mixtral_window"])
 def test_mixed_batches_agree_with_transformers(build_dir, scorer_for, tiny, backend, name):
     scorer_for(backend)

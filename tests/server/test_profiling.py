@@ -97,7 +97,7 @@ def test_trace_nests_on_every_track_and_agrees_with_the_profile(tiny):
 
     start = max(event["ts"] for event in events if event["name"] == "turn")
     mine = [event for event in events if event["ts"] >= start]
-    assert sum(event["name"] == "decode step" for event in mine) == 19
+    assert sum(event["name"] == "decode step" for event in mine) == turn["forwards"] - 1
     for name in ("prefill", "decode", "attention", "expert_matmul"):
         length_s = sum(event["dur"] for event in mine if event["name"] == name) / 1e6
         assert length_s == pytest.approx(turn[f"{name}_s"], abs=5e-5), name

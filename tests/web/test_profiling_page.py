@@ -102,6 +102,12 @@ def test_table_is_exact_and_newest_first(page, show):
     expect(page.get_by_role("row").nth(1).get_by_role("cell")).to_have_text(cells)
 
 
+def test_turn_that_traded_experts_is_marked(page, show):
+    show(journal(turn(1, experts_traded=0), turn(2, experts_traded=1234)))
+    expect(page.get_by_role("rowheader")).to_have_text(["2inexact", "1"])
+    expect(page.get_by_text("1,234 experts traded")).to_be_visible()
+
+
 def test_experts_split_between_gpu_and_cpu_get_a_card_and_columns(page, show):
     zeros = dict.fromkeys(["gpu_hits", "experts_crossed", "experts_on_cpu", "pcie_bytes"], 0)
     show(journal(turn(1), turn(2, **zeros)))

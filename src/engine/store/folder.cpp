@@ -54,20 +54,6 @@ class Opened {
   int error_;
 };
 
-// Those that exist keep their permissions.
-int make_private_folders(const std::filesystem::path& path) {
-  std::filesystem::path so_far;
-  for (const std::filesystem::path& part : path) {
-    so_far /= part;
-    if (mkdir(so_far.c_str(), 0700) == 0) {
-      chmod(so_far.c_str(), 0700);  // the umask may have taken the owner's own rights
-    } else if (const int error = errno; access(so_far.c_str(), F_OK) != 0) {
-      return error;
-    }
-  }
-  return 0;
-}
-
 void refuse_if_foreign(const std::filesystem::path& path, int stat_flags) {
   struct stat status{};
   if (fstatat(AT_FDCWD, path.c_str(), &status, stat_flags) == 0 &&
@@ -143,6 +129,19 @@ std::array<timespec, 2> file_times(int64_t used_ns) {
 }
 
 }  // namespace
+
+int make_private_folders(const std::filesystem::path& path) {
+  std::filesystem::path so_far;
+  for (const std::filesystem::path& part : path) {
+    so_far /= part;
+    if (mkdir(so_far.c_str(), 0700) == 0) {
+      chmod(so_far.c_str(), 0700);  // the umask may have taken the owner's own rights
+    } else if (const int error = errno; access(so_far.c_str(), F_OK) != 0) {
+      return error;
+    }
+  }
+  return 0;
+}
 
 Folder::Folder(std::filesystem::path path, const PrefixKey& model) : path_(std::move(path)) {
   refuse_if_foreign(path_, 0);

@@ -12,6 +12,9 @@
 
 namespace sluice::store {
 
+// Makes the missing folders of a path, for this user alone. Returns 0 or an errno.
+int make_private_folders(const std::filesystem::path& path);
+
 // The user may name any folder, so nothing in it is changed but regular files that are named as entries, in this
 // user's own subfolders that are named for a model. It keeps no state: any thread or process may work beside it.
 class Folder {

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "model/state_journal.h"
+
 namespace sluice {
 
 void LatentRows::add_weights(std::vector<Weight>& all) const {
@@ -20,6 +22,7 @@ void LatentRows::add_needs(Needs& needs) const {
       memory_in({.type = needs.page_type}).share_bytes();
   needs.window_tokens = std::max(needs.window_tokens, layout.window);
   needs.state_bytes += gates ? Pooling{.overlaps = overlaps}.state_bytes(layout.width) : 0;
+  needs.journal_bytes += gates ? 2 * StateJournal::bytes_for(input_width()) : 0;
 }
 
 LatentMemory LatentRows::store(Pass& pass, const RmsNorm& input_norm, const Projection* also) const {
@@ -28,7 +31,7 @@ LatentMemory LatentRows::store(Pass& pass, const RmsNorm& input_norm, const Proj
   }
   std::byte* const temporary = pass.temporary;
   const uint64_t bytes = memory_in(pass.pages).share_bytes();
-  StoreLatents op{.values = pass.take_rows(input_width()),
+  StoreLatents op{.values = gates ? take_lasting_rows(pass, input_width()) : pass.take_rows(input_width()),
                   .norm = pass.norm(norm),
                   .norm_bias = pass.floats(norm_bias),
                   .rotary = rope.in(pass),
@@ -38,10 +41,11 @@ LatentMemory LatentRows::store(Pass& pass, const RmsNorm& input_norm, const Proj
   std::array<Projection, 3> projections{{{.matrix = pass.matrix(values), .out = op.values}}};
   size_t count = 1;
   if (gates) {
-    const Rows logits = pass.take_rows(input_width());
+    const Rows logits = take_lasting_rows(pass, input_width());
     projections[count++] = {.matrix = pass.matrix(gates), .out = logits};
     op.pooling = {logits.data, pass.floats(position_bias), overlaps};
     op.pooling.state = pass.take_state(op.pooling.state_bytes(layout.width));
+    note_in_journal(pass, op);
   }
   if (also != nullptr) {
     projections[count++] = *also;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "model/state_journal.h"
+
 namespace sluice {
 namespace {
 
@@ -13,7 +15,7 @@ Convolve convolution_by(const Filter& filter, Pass& pass) {
           .bias = pass.floats(filter.bias),
           .taps = shape.columns,
           .history = pass.take_state(history_bytes(shape.rows)),
-          .out = pass.take_rows(shape.rows)};
+          .out = take_lasting_rows(pass, shape.rows)};
 }
 
 // What a scan's queries, keys and values pass through.
@@ -21,6 +23,7 @@ Rows convolved_with_silu(const Columns& in, const Filter& filter, Pass& pass) {
   Convolve op = convolution_by(filter, pass);
   op.in = in;
   op.applies_silu = true;
+  note_in_journal(pass, op);
   pass.backend.recurrent().convolve(op);
   return op.out;
 }
@@ -33,6 +36,7 @@ Rows scanned(Scan op, const ScanWeights& weights, Pass& pass) {
   op.norm = pass.norm(weights.norm);
   op.state = pass.take_state(op.shape.state_bytes());
   op.out = pass.take_rows(op.shape.value_width());
+  note_in_journal(pass, op);
   pass.backend.recurrent().scan(op);
   return op.out;
 }
@@ -42,6 +46,9 @@ void add_scan_needs(const ScanShape& shape, Needs& needs) {
   // Before and after the filter; gates and results; steps and strengths.
   needs.add_rows(uint64_t{2} * (shape.channels() + shape.value_width() + shape.heads));
   needs.state_bytes += history_bytes(shape.channels()) + shape.state_bytes();
+  for (const int width : {shape.channels(), shape.channels(), shape.value_width(), shape.heads, shape.heads}) {
+    needs.journal_bytes += StateJournal::bytes_for(width);
+  }
 }
 
 }  // namespace
@@ -54,16 +61,18 @@ std::vector<Weight> ShortConvolution::weights() const {
 void ShortConvolution::add_needs(Needs& needs) const {
   needs.add_rows(uint64_t{4} * needs.limits.width);
   needs.state_bytes += history_bytes(needs.limits.width);
+  needs.journal_bytes += 4 * StateJournal::bytes_for(needs.limits.width);
 }
 
 void ShortConvolution::run(Pass& pass) const {
   const int width = pass.residual.width;
-  const Rows parts = pass.take_rows(3 * width);
+  const Rows parts = take_lasting_rows(pass, 3 * width);
   pass.project(pass.residual, norm, input, parts);
   Convolve op = convolution_by(filter, pass);
   op.in_gate = columns_of(parts);
   op.out_gate = columns_of(parts, width);
   op.in = columns_of(parts, 2 * width);
+  note_in_journal(pass, op);
   pass.backend.recurrent().convolve(op);
   pass.add_projection(op.out, output);
 }
@@ -79,10 +88,10 @@ std::vector<Weight> GatedDeltaNet::weights() const {
 void GatedDeltaNet::add_needs(Needs& needs) const { add_scan_needs(shape, needs); }
 
 void GatedDeltaNet::run(Pass& pass) const {
-  const Rows inputs = pass.take_rows(shape.channels());
-  const Rows gate_rows = pass.take_rows(shape.value_width());
-  const Rows step_rows = pass.take_rows(shape.heads);
-  const Rows strength_rows = pass.take_rows(shape.heads);
+  const Rows inputs = take_lasting_rows(pass, shape.channels());
+  const Rows gate_rows = take_lasting_rows(pass, shape.value_width());
+  const Rows step_rows = take_lasting_rows(pass, shape.heads);
+  const Rows strength_rows = take_lasting_rows(pass, shape.heads);
   const std::array projections{pass.projection(input, inputs), pass.projection(gates, gate_rows),
                                pass.projection(steps, step_rows), pass.projection(strengths, strength_rows)};
   pass.backend.project({pass.residual, pass.norm(norm), projections});
@@ -108,7 +117,7 @@ void Mamba2::add_needs(Needs& needs) const { add_scan_needs(shape, needs); }
 
 void Mamba2::run(Pass& pass) const {
   const int inner = shape.value_width();
-  const Rows parts = pass.take_rows(inner + shape.channels() + shape.heads);
+  const Rows parts = take_lasting_rows(pass, inner + shape.channels() + shape.heads);
   pass.project(pass.residual, norm, input, parts);
 
   const Rows filtered = convolved_with_silu(columns_of(parts, inner), filter, pass);

@@ -40,7 +40,8 @@ Route RoutedExperts::route(Pass& pass, int32_t* kept) const {
                  .expert_scales = pass.floats(router.expert_scales),
                  .groups = router.groups,
                  .chosen_groups = router.chosen_groups,
-                 .fixed = pass.floats(router.fixed)};
+                 .fixed = pass.floats(router.fixed),
+                 .reviser = pass.experts->reviser(*this, pass.residual.count)};
   pass.backend.route(op);
   return op;
 }

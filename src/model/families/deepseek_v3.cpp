@@ -108,7 +108,7 @@ bool has_own_indexer(const Settings& settings, int layer) {
 void add_indexer(const LayerLoader& layer, RotaryPairs pairs, LatentAttention& block) {
   const Settings& settings = layer.load().settings();
   block.chosen = read_chosen_rows(settings);
-  if (!has_own_indexer(settings, layer.index())) {
+  if (!layer.predicts() && !has_own_indexer(settings, layer.index())) {
     if (layer.index() == 0) {
       settings.refuse("a first layer that shares an earlier one's indexer");
     }
@@ -218,11 +218,12 @@ std::vector<Family> deepseek_v3() {
                                       {"indexer.attn_k", "self_attn.indexer.wk"},
                                       {"indexer.k_norm", "self_attn.indexer.k_norm"},
                                       {"indexer.proj", "self_attn.indexer.weights_proj"}};
-  const Conventions glm{.norm_epsilon = 1e-5F};
-  return {{"deepseek_v3", "deepseek2", load_deepseek_v3, {}, names, adapt_latent_gguf},
+  const Conventions deepseek{.has_prediction_head = true};
+  const Conventions glm{.norm_epsilon = 1e-5F, .has_prediction_head = true};
+  return {{"deepseek_v3", "deepseek2", load_deepseek_v3, deepseek, names, adapt_latent_gguf},
           {"kimi_k2", "deepseek2", load_deepseek_v3, {}, names},
           {"glm4_moe_lite", "deepseek2", load_deepseek_v3, glm, names},
-          {"deepseek_v32", "deepseek32", load_deepseek_v32, {}, names, adapt_latent_gguf},
+          {"deepseek_v32", "deepseek32", load_deepseek_v32, deepseek, names, adapt_latent_gguf},
           {"glm_moe_dsa", "glm-dsa", load_glm_moe_dsa, glm, names, adapt_glm_moe_dsa}};
 }
 

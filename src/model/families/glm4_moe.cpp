@@ -21,7 +21,10 @@ void load_glm4_moe(Loader& load, Model& model) {
 }  // namespace
 
 std::vector<Family> glm4_moe() {
-  return {{"glm4_moe", "glm4moe", load_glm4_moe, {.norm_epsilon = 1e-5F, .rotary_share = 0.5F}}};
+  return {{"glm4_moe",
+           "glm4moe",
+           load_glm4_moe,
+           {.norm_epsilon = 1e-5F, .rotary_share = 0.5F, .has_prediction_head = true}}};
 }
 
 }  // namespace sluice::families

@@ -28,7 +28,7 @@ bool has_qwen_attention(const LayerLoader& layer) {
 void load_qwen_hybrid(Loader& load, Model& model, DeltaNetLayout layout, Weighting weighting) {
   model.embedding = load.embedding();
   for (const LayerLoader& layer : load.layers()) {
-    if (has_qwen_attention(layer)) {
+    if (layer.predicts() || has_qwen_attention(layer)) {
       model.add(Attention{.norm = layer.norm("attn_norm"),
                           .heads = layer.heads(),
                           .matrices = layer.attention(OutputGate::in_query),
@@ -65,13 +65,17 @@ void load_qwen3_5(Loader& load, Model& model) {
 }  // namespace
 
 std::vector<Family> qwen3_next() {
-  const Conventions conventions{.head_size = 256, .rotary_share = 0.25F, .norms_add_one = true};
-  const std::vector<TensorName> tensors{{"ssm_in", "linear_attn.in_proj_qkvz"},  {"ssm_ba", "linear_attn.in_proj_ba"},
-                                        {"attn_qkv", "linear_attn.in_proj_qkv"}, {"attn_gate", "linear_attn.in_proj_z"},
-                                        {"ssm_alpha", "linear_attn.in_proj_a"},  {"ssm_beta", "linear_attn.in_proj_b"},
-                                        {"ssm_conv1d", "linear_attn.conv1d"},    {"ssm_dt.bias", "linear_attn.dt_bias"},
-                                        {"ssm_a", "linear_attn.A_log"},          {"ssm_norm", "linear_attn.norm"},
-                                        {"ssm_out", "linear_attn.out_proj"}};
+  const Conventions conventions{
+      .head_size = 256, .rotary_share = 0.25F, .norms_add_one = true, .has_prediction_head = true};
+  const std::vector<TensorName> tensors{
+      {"ssm_in", "linear_attn.in_proj_qkvz"},   {"ssm_ba", "linear_attn.in_proj_ba"},
+      {"attn_qkv", "linear_attn.in_proj_qkv"},  {"attn_gate", "linear_attn.in_proj_z"},
+      {"ssm_alpha", "linear_attn.in_proj_a"},   {"ssm_beta", "linear_attn.in_proj_b"},
+      {"ssm_conv1d", "linear_attn.conv1d"},     {"ssm_dt.bias", "linear_attn.dt_bias"},
+      {"ssm_a", "linear_attn.A_log"},           {"ssm_norm", "linear_attn.norm"},
+      {"ssm_out", "linear_attn.out_proj"},      {"nextn.eh_proj", "fc"},
+      {"nextn.enorm", "pre_fc_norm_embedding"}, {"nextn.hnorm", "pre_fc_norm_hidden"},
+      {"nextn.shared_head_norm", "norm"}};
   return {{"qwen3_next", "qwen3next", load_qwen3_next, conventions, tensors},
           {"qwen3_5_moe", "qwen35moe", load_qwen3_5, conventions, tensors},
           {"qwen3_5", "qwen35", load_qwen3_5, conventions, tensors}};

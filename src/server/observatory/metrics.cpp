@@ -49,6 +49,7 @@ class Metrics::Series {
   Family<Counter>& step_tokens = counters("sluice_step_tokens_total", "Tokens that steps computed.");
   Counter& prefill_tokens = step_tokens.Add({{"part", "prefill"}});
   Counter& decode_tokens = step_tokens.Add({{"part", "decode"}});
+  Counter& rejected_tokens = step_tokens.Add({{"part", "rejected"}});
   std::array<Counter*, 5> phase_s{};
   Counter& hits = counter("sluice_expert_hits_total", "Experts that a layer found in memory.");
   Counter& misses = counter("sluice_expert_misses_total", "Experts that were read for a layer.");
@@ -90,6 +91,7 @@ void Metrics::on_step(const StepReport& step) {
   series_->steps.Increment();
   series_->prefill_tokens.Increment(step.prefill_tokens);
   series_->decode_tokens.Increment(step.decode_tokens);
+  series_->rejected_tokens.Increment(step.rejected_tokens);
   const std::array phases = named_phases(step.phases, step.end_s - step.start_s);
   for (size_t phase = 0; phase < phases.size(); ++phase) {
     series_->phase_s[phase]->Increment(phases[phase].seconds);

@@ -23,6 +23,8 @@ struct Costs {
   double compute_s_per_byte = 0;
 };
 
+int rows_of(const StepReport& step) { return step.decode_tokens + step.rejected_tokens; }
+
 double compute_s(const StepReport& step) { return step.end_s - step.start_s - step.phases[Phase::expert_wait]; }
 
 // The output head runs while the disk is idle, so it shows how fast weights are multiplied when nothing is being read.
@@ -31,7 +33,7 @@ double undisturbed_expert_share(const DecodeSteps& steps, double heads_per_token
   std::vector<double> head_s;
   double expert_s = 0;
   for (const auto& step : steps) {
-    if (step->report.decode_tokens == 1) {
+    if (rows_of(step->report) == 1) {
       head_s.push_back(step->report.phases[Phase::lm_head]);
       expert_s += step->report.phases[Phase::expert_matmul];
     }
@@ -52,7 +54,7 @@ double compute_s_per_byte(const DecodeSteps& steps, double heads_per_token) {
   for (size_t i = 1; i < steps.size(); ++i) {
     const StepReport& before = steps[i - 1]->report;
     const StepReport& step = steps[i]->report;
-    if (before.decode_tokens == step.decode_tokens) {
+    if (rows_of(before) == rows_of(step)) {
       const double more_bytes = static_cast<double>(step.experts.disk_bytes) - before.experts.disk_bytes;
       products += more_bytes * (compute_s(step) - compute_s(before));
       squares += more_bytes * more_bytes;
@@ -121,8 +123,7 @@ std::vector<Totals> replay(std::span<const ReplayedLayer> layers, const DecodeSt
     if (&step == counted(steps).data()) {
       std::ranges::fill(totals, Totals{});
     }
-    policy.begin_step(step->report.decode_tokens);
-    std::ranges::for_each(caches, &ReplayedCache<EvictionPolicy>::begin_step);
+    policy.begin_step(rows_of(step->report));
     std::vector<StepClock> clocks(caches.size(), StepClock(step->report, layers.size(), costs));
     for (int layer = 0, first = 0, use = 0; layer < std::ssize(layers); first += sizes[layer++]) {
       for (needed.clear(); use < step->layer_ends[layer]; ++use) {

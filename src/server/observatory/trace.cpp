@@ -100,6 +100,7 @@ void write_step(TraceWriter& trace, const LoggedStep& logged) {
   trace.slice(steps_track, kind, step.start_s, step.end_s,
               {{"prefill_tokens", step.prefill_tokens},
                {"decode_tokens", step.decode_tokens},
+               {"rejected_tokens", step.rejected_tokens},
                {"expert_hits", step.experts.hits},
                {"expert_misses", step.experts.misses},
                {"disk_bytes", step.experts.disk_bytes},

@@ -146,7 +146,7 @@ std::string read_tool_name(const Field& field, const std::set<std::string>& offe
 
 void read_tool_choice(const Field& choice, Chat& chat) {
   std::set<std::string> offered;
-  std::ranges::transform(chat.tools, std::inserter(offered, offered.end()), name_of);
+  std::ranges::transform(chat.tools, std::inserter(offered, offered.end()), tool_name);
   if (!choice || choice.is_text()) {
     chat.tool_choice = read_tool_mode(choice);
   } else if (choice["type"].text() == "allowed_tools") {

@@ -27,7 +27,8 @@ std::vector<std::string> read_ranked_pieces(std::string_view text, const std::st
     const std::string_view digits = trim(line.substr(coded.size()));
     std::string piece = decode_base64(coded);
     size_t rank = vocabulary_limit;
-    if (piece.empty() || std::from_chars(digits.begin(), digits.end(), rank).ptr != digits.end() || rank >= vocabulary_limit) {
+    if (piece.empty() || std::from_chars(digits.begin(), digits.end(), rank).ptr != digits.end() ||
+        rank >= vocabulary_limit) {
       fail("line {} of {} is not a token in base64 and a rank below {}. Fetch the file again.", number, source,
            vocabulary_limit);
     }

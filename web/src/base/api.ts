@@ -37,6 +37,7 @@ export interface Profile extends PhaseTimes {
   experts_crossed?: number;
   experts_on_cpu?: number;
   pcie_bytes?: number;
+  experts_traded?: number;
 }
 
 export interface Turn extends Profile {

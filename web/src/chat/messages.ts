@@ -58,6 +58,7 @@ function figures({ profile, ending }: Message): HTMLElement {
     profile && counted(profile.completion_tokens, "token"),
     profile && `first in ${duration(profile.prefill_s)}`,
     profile?.cached_tokens ? `${count(profile.cached_tokens)} cached` : undefined,
+    profile?.experts_traded ? `inexact: ${counted(profile.experts_traded, "expert")} traded` : undefined,
     endings[ending ?? ""],
   ];
   const unbroken = facts.flatMap((fact) => (fact ? [fact.replace(/ /g, "\u00a0")] : []));

@@ -21,11 +21,12 @@ export function tiles(turn: Turn): HTMLElement[] {
 export function shareRows(turns: Turn[], last: Turn): HTMLElement[] {
   const batch = last.mean_batch >= 1.05 ? ` · batch of ${fixed(last.mean_batch, 1)}` : "";
   const cached = last.cached_tokens > 0 ? ` · ${count(last.cached_tokens)} cached` : "";
+  const traded = last.experts_traded ? ` · ${counted(last.experts_traded, "expert")} traded` : "";
   const prefill = `${duration(last.prefill_s)} · ${figure(prefillSpeed(last))} tokens/s${cached}`;
   const decode = `${duration(last.decode_s)} · ${figure(decodeSpeed(last))} tokens/s`;
   const all = `${counted(turns.length, "turn")} · ${duration(sum(turns, (turn) => turn.wall_s))}`;
   return [
-    shareRow("Last turn", `#${last.seq} · ${duration(last.wall_s)}${batch}`, partsOf(last), duration),
+    shareRow("Last turn", `#${last.seq} · ${duration(last.wall_s)}${batch}${traded}`, partsOf(last), duration),
     shareRow("Prefill", prefill, partsOf(last.prefill_phases), duration, "minor"),
     shareRow("Decode", decode, partsBy((field) => last[field] - last.prefill_phases[field]), duration, "minor"),
     shareRow("Window", all, partsBy((field) => sum(turns, (turn) => turn[field])), duration),

@@ -14,8 +14,9 @@ function row(turn: Turn, hasSplit: boolean): HTMLElement {
   const times = [turn.wall_s, ...phases.map(({ field }) => turn[field]), turn.expert_disk_s];
   const split = hasSplit ? [...waysOf([turn]).map(({ amount }) => count(amount)), size(pcieBytes([turn]))] : [];
   const isCut = turn.finish_reason === "cancelled" || turn.finish_reason === "failed";
+  const isInexact = (turn.experts_traded ?? 0) > 0;
   return tableRow(
-    [String(turn.seq), isCut && h("span", "tag", turn.finish_reason)],
+    [String(turn.seq), isCut && h("span", "tag", turn.finish_reason), isInexact && h("span", "tag", "inexact")],
     [tokenFlow(turn), fixed(throughput(turn), 2), ...times.map((seconds) => fixed(seconds, 3)), ...split],
   );
 }
