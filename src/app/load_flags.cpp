@@ -14,6 +14,9 @@ Model describe_model(const Checkpoint& checkpoint, const LoadFlags& flags, Model
     fail<UsageError>("--draft-model does not go with --speculate {}. Leave out one of them.",
                      flags.uses_prediction_head ? "mtp" : "off");
   }
+  if (flags.draft_model == "") {
+    fail<UsageError>("--draft-model is empty. Name a model, or leave it out.");
+  }
   if (flags.draft_model) {
     add_draft_model(model, checkpoint, resolve_model(*flags.draft_model, files));
   } else if (flags.uses_prediction_head) {

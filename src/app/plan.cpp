@@ -9,6 +9,7 @@
 #include "base/json_null.h"
 #include "base/log.h"
 #include "engine/forecast.h"
+#include "engine/model_copies.h"
 #include "format/quantisation.h"
 #include "model/drafter.h"
 
@@ -97,7 +98,7 @@ std::string describe_drafts(const Model& model, const Placement& placement) {
   if (speculation == Speculation::on_cpu && placement.gpu && !model.drafter) {
     return "none on a GPU without --speculate ngram";
   }
-  if (!placement.plan.verifies) {
+  if (!placement.plan.verifies || placement.plan.chunk == 1) {
     return speculation != Speculation::nowhere ? "none, as there is no room to verify them" : "none";
   }
   const std::string ngrams = "from the text's own n-grams";
@@ -143,6 +144,7 @@ void plan(const LoadFlags& flags) {
     note("weights quantised with {} cannot be read. This plan is for the model unquantised; a GGUF of it is smaller.",
          method);
   }
+  open_copies(checkpoint.files(), flags.options.copies);  // to refuse what is plainly no copy
   const Placement placement = choose_placement(model, flags.options);
   const Plan& plan = placement.plan;
   std::optional<Forecast> outlook;

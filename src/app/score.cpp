@@ -1,5 +1,6 @@
 // sluice score: the log-probability of each token of a text.
 #include <cmath>
+#include <cstdio>
 #include <numeric>
 
 #include <nlohmann/json.hpp>
@@ -76,8 +77,11 @@ void score(const ScoreFlags& flags) {
     fmt::print("{}\t{:.5f}\n", tokens[i + 1], logprobs[i]);
   }
   fmt::print("perplexity {:.4f} over {} tokens\n", perplexity, logprobs.size());
+  std::fflush(stdout);
   if (profile.experts.traded > 0) {
     note("{}", profile.breakdown());
+  } else if (flags.load.options.prefer_cached > 0) {
+    note("no expert was traded, so this is exact. To see what the margin costs, give the --memory that you run with.");
   }
 }
 

@@ -32,6 +32,10 @@ std::string read_to_end(int descriptor, const std::string& name, uint64_t expect
   fail("{} is larger than the limit of {}. Check that it is the right file.", name, format_size(limit_bytes));
 }
 
+int64_t change_time_ns(const struct stat& status) {
+  return int64_t{status.st_ctim.tv_sec} * 1'000'000'000 + status.st_ctim.tv_nsec;
+}
+
 }  // namespace
 
 File::File(const std::filesystem::path& path, int extra_flags)
@@ -42,18 +46,21 @@ File::File(const std::filesystem::path& path, int extra_flags)
   struct stat status{};
   if (fstat(descriptor_, &status) == 0) {
     size_bytes_ = static_cast<uint64_t>(status.st_size);
+    changed_ns_ = change_time_ns(status);
   }
 }
 
 File::File(File&& other) noexcept
     : path_(std::move(other.path_)),
       descriptor_(std::exchange(other.descriptor_, -1)),
-      size_bytes_(other.size_bytes_) {}
+      size_bytes_(other.size_bytes_),
+      changed_ns_(other.changed_ns_) {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(path_, other.path_);
   std::swap(descriptor_, other.descriptor_);
   std::swap(size_bytes_, other.size_bytes_);
+  std::swap(changed_ns_, other.changed_ns_);
   return *this;
 }
 
@@ -61,6 +68,11 @@ File::~File() {
   if (descriptor_ >= 0) {
     close(descriptor_);
   }
+}
+
+bool File::has_changed() const {
+  struct stat status{};
+  return fstat(descriptor_, &status) != 0 || change_time_ns(status) != changed_ns_;
 }
 
 void File::read(uint64_t offset, std::span<std::byte> out) const {

@@ -22,6 +22,8 @@ class File {
   int descriptor() const { return descriptor_; }
   // As it was when opened.
   uint64_t size_bytes() const { return size_bytes_; }
+  // Whether anything has touched it since then. A write moves the time before it moves any byte.
+  bool has_changed() const;
 
   // Fills all of `out`, or fails.
   void read(uint64_t offset, std::span<std::byte> out) const;
@@ -30,6 +32,7 @@ class File {
   std::filesystem::path path_;
   int descriptor_ = -1;
   uint64_t size_bytes_ = 0;
+  int64_t changed_ns_ = 0;
 };
 
 // All of a file or a pipe; "-" is standard input. More than `limit_bytes` is refused.

@@ -52,7 +52,7 @@ Plan plan_stage(const Model& model, const Placement& placement, const Extras& ex
        .scratch_bytes = scratch_bytes,
        .verifying_scratch_bytes = verifying_scratch_bytes,
        .speculates = options.speculation == Speculation::anywhere,
-       .has_drafter = model.drafter != nullptr},
+       .drafter_bytes = drafter_bytes},
       {budget_bytes, options.gpu_memory_bytes == budget_bytes ? "--gpu-memory is" : "the GPU's free memory allows",
        context, chunk, options.least_context});
   if (!plan.refusal.empty()) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <cmath>
 #include <fstream>
 #include <functional>
@@ -88,11 +89,15 @@ void HeatFile::write(std::span<const float> habits) {
   file.close();
   if (file) {
     std::filesystem::rename(draft, path_, error);
+  } else {
+    error.assign(errno != 0 ? errno : EIO, std::generic_category());
   }
-  if (!file || error) {
+  if (error) {
+    const std::string cause = error.message();
     std::filesystem::remove(draft, error);
     if (!std::exchange(has_failed_, true)) {
-      note("cannot write {}, so the next start will be cold. Make room there, or set XDG_CACHE_HOME.", path_.string());
+      note("cannot write {}: {}. The next start will be cold; mend that, or set XDG_CACHE_HOME.", path_.string(),
+           cause);
     }
   } else if (!std::exchange(has_written_, true)) {
     remove_oldest_heat(path_.parent_path());

@@ -49,6 +49,9 @@ LoadedModel::LoadedModel(const Checkpoint& checkpoint, const Model& model, Place
   } else {
     load_on_cpu(checkpoint, hooks);
   }
+  if (!store_ && !placement_.options.copies.empty()) {
+    note("--copy is not used, as this model reads no experts from disk here.");
+  }
   load_drafter(checkpoint);
   if (gpu_cache_) {
     give_rest_to_gpu_cache();
@@ -75,13 +78,13 @@ std::span<float> LoadedModel::logits(int row) {
 void LoadedModel::open_store(const Checkpoint& checkpoint, std::span<std::byte> memory) {
   std::vector<std::filesystem::path> paths;
   std::ranges::transform(checkpoint.files(), std::back_inserter(paths), &File::path);
-  const std::vector<std::vector<File>> copies = open_copies(checkpoint.files(), placement_.options.copies);
+  std::vector<std::vector<File>> copies = open_copies(checkpoint.files(), placement_.options.copies);
   for (const std::vector<File>& copy : copies) {
     compare_copy(checkpoint.files(), copy);
   }
   store_ = std::make_unique<ExpertStore>(model_.experts, paths,
-                                         open_shared_reader(checkpoint.files(), copies, cache_is_whole_), memory,
-                                         placement_.gpu ? EvictionSettings::beside_gpu() : EvictionSettings{});
+                                         open_shared_reader(checkpoint.files(), std::move(copies), cache_is_whole_),
+                                         memory, placement_.gpu ? EvictionSettings::beside_gpu() : EvictionSettings{});
   resume_heat(checkpoint);
 }
 

@@ -46,12 +46,24 @@ class Comparison {
   std::vector<std::byte> theirs_;
 };
 
+std::filesystem::path existing_copy(const std::filesystem::path& path) {
+  if (struct stat status{}; stat(path.c_str(), &status) != 0) {
+    fail("cannot open '{}': {}. Correct that --copy, or leave it out.", path.string(), describe_errno(errno));
+  }
+  return path;
+}
+
+bool is_same_file(const File& one, const File& other) {
+  std::error_code ignored;
+  return std::filesystem::equivalent(one.path(), other.path(), ignored);
+}
+
 void compare_samples(const File& file, const File& copy) {
-  if (std::error_code ignored; std::filesystem::equivalent(file.path(), copy.path(), ignored)) {
+  if (is_same_file(file, copy)) {
     fail("{} is the model's own file. Give --copy one on another disk.", copy.path().string());
   }
   if (copy.size_bytes() != file.size_bytes()) {
-    fail("{} has {} bytes, but {} has {}. Copy it again, or leave out that --copy.", copy.path().string(),
+    fail("{} has {} bytes, but {} has {}. Give --copy a whole copy of that very file.", copy.path().string(),
          copy.size_bytes(), file.path().string(), file.size_bytes());
   }
   constexpr uint64_t samples = 16;
@@ -100,15 +112,17 @@ std::optional<std::filesystem::path> mark_of_sameness(const File& file, const Fi
 std::vector<std::vector<File>> open_copies(std::span<const File> files, std::span<const std::string> paths) {
   std::vector<std::vector<File>> copies;
   for (const std::filesystem::path path : paths) {
-    std::error_code error;
-    const bool is_folder = std::filesystem::is_directory(path, error);
-    if (error) {
-      fail("cannot open {}: {}. Correct that --copy, or leave it out.", path.string(), describe_errno(error.value()));
-    }
+    const bool is_folder = std::filesystem::is_directory(existing_copy(path));
     std::vector<File>& copy = copies.emplace_back();
     for (const File& file : files) {
       const std::filesystem::path namesake = (is_folder ? path : path.parent_path()) / file.path().filename();
-      compare_samples(file, copy.emplace_back(is_folder || files.size() > 1 ? namesake : path));
+      const File& counterpart = copy.emplace_back(existing_copy(is_folder || files.size() > 1 ? namesake : path));
+      compare_samples(file, counterpart);
+      if (std::ranges::any_of(copies.begin(), copies.end() - 1, [&](const auto& earlier) {
+            return is_same_file(earlier[copy.size() - 1], counterpart);
+          })) {
+        fail("--copy names {} twice. Give each copy once.", counterpart.path().string());
+      }
     }
   }
   return copies;

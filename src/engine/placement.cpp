@@ -55,9 +55,10 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
   };
   const auto scratch_bytes = scratch_if(false);
   const auto verifying_scratch_bytes = scratch_if(true);
+  const uint64_t drafter_bytes = Drafter::bytes(model, std::mem_fn(&MatrixShape::bytes));
   Plan& plan = placement.plan;
   plan = make_plan({.program_bytes = program_bytes(model, options, placement.threads),
-                    .weight_bytes = model.size().dense_bytes + Drafter::bytes(model, std::mem_fn(&MatrixShape::bytes)),
+                    .weight_bytes = model.size().dense_bytes + drafter_bytes,
                     .experts = ExpertSlots::bounds(model.experts),
                     .kept = sequence_demand(model, model.whole(), model.page_type),
                     .kept_in_8_bits = sequence_demand(model, model.whole(), PageType::int8),
@@ -68,7 +69,7 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
                     .scratch_bytes = scratch_bytes,
                     .verifying_scratch_bytes = verifying_scratch_bytes,
                     .speculates = options.speculation != Speculation::nowhere,
-                    .has_drafter = model.drafter != nullptr},
+                    .drafter_bytes = drafter_bytes},
                    budget);
   plan.shared_bytes -= std::min(plan.shared_bytes, output_bytes_per_token * plan.context);
   return placement;

@@ -58,7 +58,8 @@ std::string find_remedy(const Demand& demand, const Budget& budget, const Plan& 
   }
   return fits(demand, least_chunk)
              ? "Leave out --chunk"
-             : fmt::format("Give it {}M, or use a smaller quantisation", ceil_div(plan.minimum_bytes, mib));
+             : fmt::format("Give it {}M, or {}", ceil_div(plan.minimum_bytes, mib),
+                           demand.drafter_bytes > 0 ? "do without the drafter" : "use a smaller quantisation");
 }
 
 bool fits_in_8_bits(Demand demand, const Plan& plan) {
@@ -67,8 +68,11 @@ bool fits_in_8_bits(Demand demand, const Plan& plan) {
 }
 
 std::string explain_refusal(const Demand& demand, const Budget& budget, const Plan& plan) {
-  std::string parts = fmt::format("{} weights, {} context of {}", format_size(demand.weight_bytes),
-                                  format_size(context_bytes(demand, plan)), plan.context);
+  std::string parts = fmt::format("{} weights", format_size(demand.weight_bytes - demand.drafter_bytes));
+  if (demand.drafter_bytes > 0) {
+    parts += fmt::format(", {} for --draft-model or --speculate mtp", format_size(demand.drafter_bytes));
+  }
+  parts += fmt::format(", {} context of {}", format_size(context_bytes(demand, plan)), plan.context);
   if (demand.experts.least_bytes > 0) {
     parts += fmt::format(", {} experts", format_size(demand.experts.least_bytes));
   }
@@ -82,7 +86,7 @@ std::string explain_refusal(const Demand& demand, const Budget& budget, const Pl
 
 // Verifying drafts may take a quarter of what is spare. That matters where it needs a copy of a large state.
 void add_verifying(Demand& demand, Plan& plan) {
-  if (!demand.speculates && !demand.has_drafter) {
+  if (!demand.speculates && demand.drafter_bytes == 0) {
     return;
   }
   Demand verifying = demand;
@@ -167,7 +171,7 @@ Plan make_plan(Demand demand, const Budget& budget) {
                 std::min(std::max(smallest_context, budget.least_context), demand.model_context)),
             .chunk = std::max(budget.chunk.value_or(smallest_chunk), demand.sequences),
             .sequences = demand.pool == PagePool::shared ? 1 : demand.sequences};
-  if (demand.has_drafter) {
+  if (demand.drafter_bytes > 0) {
     demand.scratch_bytes = demand.verifying_scratch_bytes;
   }
   plan.minimum_bytes = needed_bytes(demand, plan);

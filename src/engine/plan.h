@@ -41,7 +41,7 @@ struct Demand {
   // The same where steps verify drafts. That is a part of the minimum only for a drafter's sake.
   FunctionRef<uint64_t(int chunk, int context)> verifying_scratch_bytes = scratch_bytes;
   bool speculates = false;
-  bool has_drafter = false;
+  uint64_t drafter_bytes = 0;  // a part of the weights
 };
 
 struct Budget {

@@ -45,12 +45,12 @@ struct Stream final : Read {
 
 }  // namespace
 
-double measure_disk_bytes_per_s(std::span<const File> files, std::span<const std::vector<File>> copies) {
+double measure_disk_bytes_per_s(std::span<const File> files, std::vector<std::vector<File>> copies) {
   const File& largest = *std::ranges::max_element(files, {}, &File::size_bytes);
   const Pages memory(streams * piece_bytes);
   std::array<Stream, streams> all;
   Trial trial{.pieces = ceil_div(largest.size_bytes(), piece_bytes)};
-  const std::unique_ptr<Reader> reader = open_shared_reader(files, copies, false);
+  const std::unique_ptr<Reader> reader = open_shared_reader(files, std::move(copies), false);
   const double start_s = now_s();
   trial.reader = reader.get();
   trial.deadline_s = start_s + 0.25;

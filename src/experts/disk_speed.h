@@ -9,6 +9,6 @@
 namespace sluice {
 
 // Takes about a quarter of a second, and 8 MiB. With `copies` of the files, it is of all their disks together.
-double measure_disk_bytes_per_s(std::span<const File> files, std::span<const std::vector<File>> copies = {});
+double measure_disk_bytes_per_s(std::span<const File> files, std::vector<std::vector<File>> copies = {});
 
 }  // namespace sluice

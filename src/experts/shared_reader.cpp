@@ -106,12 +106,17 @@ class SharedReader final : public Reader {
     if (!disk.is_dropped && std::ranges::count(disks_, false, &Disk::is_dropped) > 1) {
       disk.is_dropped = true;
       note("cannot read {}: {}. Going on without that copy; check it and its disk.", disk.copy.name,
-           result < 0 ? describe_errno(static_cast<int>(-result)) : "it was cut short");
+           result == -ESTALE ? "it has changed"
+           : result < 0      ? describe_errno(static_cast<int>(-result))
+                             : "it was cut short");
     }
     return disk.is_dropped;
   }
 
   void end(Relay& relay, int64_t result) {
+    if (const auto& watched = relay.disk->copy.watched; !watched.empty() && watched[relay.file].has_changed()) {
+      result = -ESTALE;
+    }
     std::unique_lock lock(mutex_);
     Read& original = *relay.original;
     Disk& disk = *relay.disk;
@@ -143,18 +148,23 @@ std::unique_ptr<Reader> share_reads(std::vector<CopyReader> copies, std::vector<
   return std::make_unique<SharedReader>(std::move(copies), std::move(file_bytes), std::move(clock));
 }
 
-std::unique_ptr<Reader> open_shared_reader(std::span<const File> files, std::span<const std::vector<File>> copies,
+std::unique_ptr<Reader> open_shared_reader(std::span<const File> files, std::vector<std::vector<File>> copies,
                                            bool read_once) {
   if (copies.empty()) {
     return open_reader(files, read_once);
   }
   std::vector<CopyReader> readers;
-  const auto add = [&](std::span<const File> copy) {
+  const auto add = [&](std::span<const File> copy) -> CopyReader& {
     const std::filesystem::path& first = copy.front().path();
-    readers.push_back({(copy.size() == 1 ? first : first.parent_path()).string(), open_reader(copy, read_once)});
+    readers.push_back(
+        {.name = (copy.size() == 1 ? first : first.parent_path()).string(), .reader = open_reader(copy, read_once)});
+    return readers.back();
   };
   add(files);
-  std::ranges::for_each(copies, add);
+  for (std::vector<File>& copy : copies) {
+    CopyReader& added = add(copy);
+    added.watched = std::move(copy);
+  }
   std::vector<uint64_t> file_bytes(files.size());
   std::ranges::transform(files, file_bytes.begin(), &File::size_bytes);
   return share_reads(std::move(readers), std::move(file_bytes), now_s);

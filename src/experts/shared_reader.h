@@ -9,7 +9,8 @@
 namespace sluice {
 
 struct CopyReader {
-  std::string name;  // for a note
+  std::string name;           // for a note
+  std::vector<File> watched;  // none, or the files that it reads: it fails once one has changed
   std::unique_ptr<Reader> reader;
 };
 
@@ -21,7 +22,7 @@ std::unique_ptr<Reader> share_reads(std::vector<CopyReader> copies, std::vector<
                                     std::function<double()> clock);
 
 // As `open_reader`, with any number of `copies` of the files beside them.
-std::unique_ptr<Reader> open_shared_reader(std::span<const File> files, std::span<const std::vector<File>> copies,
+std::unique_ptr<Reader> open_shared_reader(std::span<const File> files, std::vector<std::vector<File>> copies,
                                            bool read_once);
 
 }  // namespace sluice

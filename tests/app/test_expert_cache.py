@@ -115,12 +115,29 @@ def test_copy_changes_no_answer_and_is_compared_once(score, model, tight, tmp_pa
     assert refused.returncode == 1 and "at byte 5000001. Copy it again" in refused.stderr
 
 
-def test_what_is_no_copy_is_refused(score, model, tight, tmp_path):
+def test_copy_that_is_overwritten_while_serving_is_dropped(serve, model, tmp_path):
+    copy = shutil.copy(model, tmp_path)
+    with serve("--prefix-cache", "off", "--cold-start") as server:
+        before = ask(server)
+    with serve("--prefix-cache", "off", "--cold-start", "--copy", copy) as server:
+        with open(copy, "r+b") as file:
+            file.write(bytes(model.stat().st_size))
+        after = ask(server)
+    assert after["profile"]["disk_bytes"] > 0 and after["choices"] == before["choices"]
+
+
+def test_what_is_no_copy_is_refused(sluice, score, model, tight, tmp_path):
     (tmp_path / "short.gguf").write_bytes(b"GGUF")
     cases = {model: "own file", tmp_path / "short.gguf": "has 4 bytes", tmp_path / "absent": "No such file"}
-    for path, words in (cases | {tmp_path: "model.gguf: No such file"}).items():
-        refused = score(*tight, "--copy", path, check=False)
-        assert refused.returncode == 1 and words in refused.stderr
+    for path, words in (cases | {tmp_path: "model.gguf': No such file"}).items():
+        for refused in (score(*tight, "--copy", path, check=False), sluice("plan", model, "--copy", path, check=False)):
+            assert refused.returncode == 1 and words in refused.stderr and "--copy" in refused.stderr
+    assert "twice" in score(*tight, "--copy", shutil.copy(model, tmp_path), "--copy", tmp_path, check=False).stderr
+
+
+def test_refusal_names_the_share_of_a_draft_model(sluice, model):
+    refused = sluice("run", model, "Hi", "--device", "cpu", "--draft-model", model, "--memory", "1M", check=False)
+    assert "for --draft-model" in refused.stderr and "do without the drafter" in refused.stderr
 
 
 def test_trade_spares_reads_and_marks_the_profile(score, tight):

@@ -38,7 +38,7 @@ class PacedDisks {
       disk->now_s = &now_s_;
       disk->bytes_per_s = bytes_per_s;
       disks.push_back(disk.get());
-      copies.push_back({"a copy", std::move(disk)});
+      copies.push_back({"a copy", {}, std::move(disk)});
     }
     reader_ = share_reads(std::move(copies), {gib}, [this] { return now_s_; });
   }
@@ -117,7 +117,7 @@ class SharedReaderTest : public ::testing::Test {
     for (const int index : {0, 1}) {
       auto disk = std::make_unique<testing::ScriptedReader>(contents, index);
       disks[index] = disk.get();
-      copies.push_back({index == 0 ? "first.gguf" : "second.gguf", std::move(disk)});
+      copies.push_back({index == 0 ? "first.gguf" : "second.gguf", {}, std::move(disk)});
     }
     reader = share_reads(std::move(copies), {contents.size()}, [] { return 0.0; });
   }
