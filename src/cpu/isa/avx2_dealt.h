@@ -18,6 +18,7 @@ struct Avx2DealtQ4K {
   static constexpr int bytes = sizeof(BlockQ4K);
   static constexpr int most_tokens = 4;
   static constexpr int least_tiled_tokens = 9;
+  static constexpr bool prefetches_pages() { return false; }
 
   struct Input {
     U8x32 codes[2][4];  // for the low nibbles, and for the high ones
@@ -100,6 +101,7 @@ struct Avx2DealtQ6K : UnpackQ6K<Avx2> {
   static constexpr TensorType type = TensorType::q6_k;
   static constexpr int most_tokens = 4;
   static constexpr int least_tiled_tokens = 9;
+  static constexpr bool prefetches_pages() { return false; }
 
   SLUICE_INLINE static void deal(const Strip& from, Strip& to) { to = from; }
   SLUICE_INLINE void add_to(F32x8 (&sums)[2], const Strip& x) const { add_strip<Avx2>(*this, x, sums); }

@@ -117,6 +117,8 @@ struct Avx512Dealt : Format {
   static constexpr int most_tokens = 8;
   static constexpr int least_tiled_tokens = 17;
 
+  SLUICE_INLINE static bool prefetches_pages() { return __builtin_cpu_is("intel"); }
+
   struct Input {
     U32x16 codes[4];
     F32x16 scales;

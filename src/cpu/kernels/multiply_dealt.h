@@ -9,6 +9,7 @@
 //   Input, deal             a token's strip, as it wants it
 //   Floats, add_to          adds the strip's products with an Input to the lanes of two running sums
 //   most_tokens             that share one pass; least_tiled_tokens: from how many on a tile is faster
+//   prefetches_pages        whether this processor gains by prefetch_four_pages
 #pragma once
 
 #include "cpu/kernels/float_block.h"
@@ -17,7 +18,7 @@
 namespace sluice::cpu {
 
 // While 16 KiB are read in order, this asks for the next 16 KiB as four streams, one in each page. The processor's own
-// prefetcher follows each page apart, so more reads are in flight. That pays on a Xeon, but not on AVX2's Zen 3.
+// prefetcher follows each page apart, so more reads are in flight. That pays on a Xeon, and loses on Zen 3 and 4.
 template <int bytes>
 SLUICE_INLINE void prefetch_four_pages(const std::byte* position) {
   constexpr int page_bytes = 4096;
@@ -35,11 +36,12 @@ template <class Dealt, int tokens>
   const auto* end = inputs + job.shape.columns / strip_size * tokens;
   const std::byte* stored = job.weights;
   const int rows = job.shape.rows;
+  const bool by_pages = Dealt::prefetches_pages();
   RowSums<Floats> row_sums[tokens];
   for (int row = 0; row < rows; ++row) {
     Floats sums[tokens][2]{};
     for (const auto* x = inputs; x < end; x += tokens, stored += Dealt::bytes) {
-      if constexpr (sizeof(Floats) == 64) {
+      if (by_pages) {
         prefetch_four_pages<Dealt::bytes>(stored);
       } else {
         prefetch_ahead<Dealt::bytes>(stored);
