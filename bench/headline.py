@@ -52,7 +52,8 @@ def peer_settings(equipment: Equipment, trial: Trial, folder: Path) -> dict[str,
     tokens, llama = tokens_for_peer(equipment, trial), replace(equipment.llama, states=folder)
     peers: dict[str, list[Setting]] = {LLAMA: [partial(llama.speed, trial, tokens, flash) for flash in (True, False)]}
     if program := equipment.options.ik_bench:
-        peers[IK] = [partial(LlamaBench(program, flags).speed, trial, tokens, True) for flags in IK_FLAGS]
+        benches = [LlamaBench(program, flags) for flags in IK_FLAGS]
+        peers[IK] = [partial(bench.speed, trial, tokens, flash) for bench in benches for flash in (True, False)]
     return peers
 
 
