@@ -147,9 +147,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("--prompt and --generate cannot be negative, nor both 0")
     if min(options.repeats, options.threads, options.streams, options.prefix) < 1:
         parser.error("--repeats, --threads, --streams and --prefix must be at least 1")
-    if options.generate < 2 and {*SERVER_WORKLOADS, *GPU_WORKLOADS, *SPECULATION_WORKLOADS, "trade"} & {
-        *options.workloads
-    }:
+    time_answers = {*SERVER_WORKLOADS, *GPU_WORKLOADS, *SPECULATION_WORKLOADS, "trade"}
+    if options.generate < 2 and time_answers.intersection(options.workloads):
         parser.error("speculation, trade and the workloads of serve and gpu-bars need a --generate of at least 2")
     if "skewed" in options.workloads and options.routing is None:
         parser.error("skewed needs --routing FILE")

@@ -24,10 +24,6 @@ uint64_t sequence_bytes(const Model& model, const Plan& plan) {
   return own_shape(model, model.whole()).most_bytes(plan.context);
 }
 
-uint64_t drafter_bytes(const Model& model) {
-  return Drafter::bytes(model, [](const MatrixShape& shape) { return shape.bytes(); });
-}
-
 Json to_json(const Model& model, const Placement& placement, const std::optional<Forecast>& outlook) {
   const ModelSize size = model.size();
   const Plan& plan = placement.plan;
@@ -45,7 +41,7 @@ Json to_json(const Model& model, const Placement& placement, const std::optional
           {"context_bytes_per_token", model.needs().page_bytes / page_tokens},
           {"sequence_bytes", sequence_bytes(model, plan)},
           {"speculates", plan.verifies},
-          {"drafter_bytes", drafter_bytes(model)},
+          {"drafter_bytes", Drafter::bytes(model)},
           {"refusal", outlook ? Json() : Json(plan.refusal)},
           {"context", outlook ? Json(plan.context) : Json()},
           {"chunk", outlook ? Json(plan.chunk) : Json()},
@@ -105,7 +101,7 @@ std::string describe_drafts(const Model& model, const Placement& placement) {
   return !model.drafter ? ngrams
                         : fmt::format("{}, and from {}, which takes {}{}", ngrams,
                                       model.feeds_drafter() ? "the prediction head" : "the draft model",
-                                      format_size(drafter_bytes(model)), placement.gpu ? " of the GPU" : "");
+                                      format_size(Drafter::bytes(model)), placement.gpu ? " of the GPU" : "");
 }
 
 void print_outlook(const Model& model, const Placement& placement, const Forecast& outlook) {

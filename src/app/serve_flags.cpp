@@ -4,6 +4,7 @@
 
 #include "base/environment.h"
 #include "base/log.h"
+#include "base/user_folders.h"
 
 namespace sluice {
 namespace {
@@ -75,10 +76,8 @@ std::optional<PrefixStoreOptions> ServeFlags::store_options(uint64_t page_bytes)
   PrefixStoreOptions options{.limit_bytes = cache_limit_bytes.value_or(default_cache_bytes), .page_bytes = page_bytes};
   if (cache_folder) {
     options.folder = *cache_folder;
-  } else if (const std::optional<std::string> cache_home = environment_variable("XDG_CACHE_HOME")) {
-    options.folder = *cache_home + "/sluice/prefixes";
-  } else if (const std::optional<std::string> home = environment_variable("HOME")) {
-    options.folder = *home + "/.cache/sluice/prefixes";
+  } else if (const std::optional<std::filesystem::path> folder = sluice::cache_folder()) {
+    options.folder = *folder / "prefixes";
   } else {
     note("prefixes are kept in memory only, since HOME is not set. Give --cache-dir to keep them on disk.");
     return std::nullopt;

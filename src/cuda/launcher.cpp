@@ -110,9 +110,8 @@ void Launcher::launch_stamped(const void* kernel, const LaunchShape& shape, void
 
 void Launcher::configure(const void* kernel, const LaunchShape& shape) const {
   // Kernels can share a multiprocessor only if they divide its memory between shared memory and L1 cache alike.
-  const int percent =
-      shape.kind == KernelKind::lengthy_using_l1_cache ? cudaSharedmemCarveoutMaxL1 : cudaSharedmemCarveoutMaxShared;
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, percent), "load a kernel");
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared),
+        "load a kernel");
   if (shape.shared_bytes > 0) {
     // The driver refuses a launch that asks for more.
     cudaFuncAttributes attributes{};

@@ -26,7 +26,7 @@ struct Stamp {
 
 // A brief kernel starts while the one before it still runs, where the card allows. The others wait: blocks that start
 // early go wherever there is room, which would spread a long kernel unevenly.
-enum class KernelKind { brief, lengthy, lengthy_using_l1_cache };
+enum class KernelKind { brief, lengthy };
 
 struct LaunchShape {
   dim3 blocks;

@@ -73,8 +73,7 @@ std::string Engine::page_layout() const {
   if (const Model* drafter = model_.drafter.get(); drafter != nullptr && drafter->is_prediction_head) {
     layout += ", with a prediction head";
   } else if (drafter != nullptr) {
-    const PrefixKey identity = identify_model(*drafter->own_files, {});
-    layout += fmt::format(", with the draft model {:016x}{:016x}", identity.high, identity.low);
+    layout += ", with the draft model " + digits_of(identify_model(*drafter->own_files, {}));
   }
   if (options_.prefer_cached > 0 && !placement().gpu) {
     layout += fmt::format(", with cached experts preferred by {}", *options_.prefer_cached);

@@ -31,13 +31,9 @@ Plan plan_stage(const Model& model, const Placement& placement, const Extras& ex
   const Accelerator& gpu = *placement.gpu;
   const Stage stage = placement.stage(model);
   const uint64_t budget_bytes = gpu.status().budget_bytes;
-  const auto scratch_if = [&](bool verifies) {
-    return [&, verifies](int tokens, int longest) {
-      return Executor::scratch_bytes(model, stage, gpu, {tokens, options.sequences, longest, verifies});
-    };
+  const auto scratch_bytes = [&](int tokens, int longest, bool verifies) {
+    return Executor::scratch_bytes(model, stage, gpu, {tokens, options.sequences, longest, verifies});
   };
-  const auto scratch_bytes = scratch_if(false);
-  const auto verifying_scratch_bytes = scratch_if(true);
   const uint64_t drafter_bytes =
       Drafter::bytes(model, [&](const MatrixShape& shape) { return gpu.placed_bytes(shape); });
   Plan plan = make_plan(
@@ -50,7 +46,6 @@ Plan plan_stage(const Model& model, const Placement& placement, const Extras& ex
        .sequences = options.sequences,
        .pool = options.pool,
        .scratch_bytes = scratch_bytes,
-       .verifying_scratch_bytes = verifying_scratch_bytes,
        .speculates = options.speculation == Speculation::anywhere,
        .drafter_bytes = drafter_bytes},
       {budget_bytes, options.gpu_memory_bytes == budget_bytes ? "--gpu-memory is" : "the GPU's free memory allows",

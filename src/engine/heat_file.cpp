@@ -45,7 +45,7 @@ void remove_oldest_heat(const std::filesystem::path& folder) {
 }  // namespace
 
 HeatFile::HeatFile(const std::filesystem::path& folder, const PrefixKey& model, size_t experts)
-    : path_(folder / fmt::format("{:016x}{:016x}.heat", model.high, model.low)), model_(model), experts_(experts) {}
+    : path_(folder / (digits_of(model) + ".heat")), model_(model), experts_(experts) {}
 
 std::vector<int32_t> HeatFile::with_header(std::span<const int32_t> shares) const {
   const HeatHeader header{.experts = static_cast<uint32_t>(experts_), .checksum = model_.then(shares)};

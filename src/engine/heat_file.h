@@ -18,7 +18,6 @@ class HeatFile {
 
   HeatFile(const std::filesystem::path& folder, const PrefixKey& model, size_t experts);
 
-  const std::filesystem::path& path() const { return path_; }
   // As EvictionPolicy::habits. Nothing if the file is absent, damaged, or of another model or version.
   std::optional<std::vector<float>> read() const;
   // A reader sees the old file or the new one. The first failure gets a note.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -21,7 +20,7 @@ LoadedModel::LoadedModel(const Checkpoint& checkpoint, const Model& model, Place
     : model_(model),
       placement_(std::move(placement)),
       stage_(placement_.stage(model)),
-      dense_bytes_(model.dense_bytes(stage_) + Drafter::bytes(model, std::mem_fn(&MatrixShape::bytes))),
+      dense_bytes_(model.dense_bytes(stage_) + Drafter::bytes(model)),
       expert_bytes_(model.size().expert_bytes),
       whole_cache_bytes_(ExpertSlots::bounds(model.experts).most_bytes) {
   for (const Checkpoint* files : {&checkpoint, model.drafter ? model.drafter->own_files.get() : nullptr}) {

@@ -104,7 +104,7 @@ PrefixKey with_version_of(const File& file, const PrefixKey& key) {
 std::optional<std::filesystem::path> mark_of_sameness(const File& file, const File& copy) {
   const PrefixKey key = with_version_of(copy, with_version_of(file, {}));
   const std::optional<std::filesystem::path> folder = cache_folder();
-  return folder ? std::optional(*folder / "copies" / fmt::format("{:016x}{:016x}", key.high, key.low)) : std::nullopt;
+  return folder ? std::optional(*folder / "copies" / digits_of(key)) : std::nullopt;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <functional>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -47,15 +46,11 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
   }
   Placement placement{options};
   open_cpu(placement);
-  const auto scratch_if = [&](bool verifies) {
-    return [&, verifies](int chunk, int context) {
-      const StepSize size{chunk, options.sequences, context, verifies};
-      return Executor::scratch_bytes(model, model.whole(), *placement.cpu, size) + output_bytes_per_token * context;
-    };
+  const auto scratch_bytes = [&](int chunk, int context, bool verifies) {
+    const StepSize size{chunk, options.sequences, context, verifies};
+    return Executor::scratch_bytes(model, model.whole(), *placement.cpu, size) + output_bytes_per_token * context;
   };
-  const auto scratch_bytes = scratch_if(false);
-  const auto verifying_scratch_bytes = scratch_if(true);
-  const uint64_t drafter_bytes = Drafter::bytes(model, std::mem_fn(&MatrixShape::bytes));
+  const uint64_t drafter_bytes = Drafter::bytes(model);
   Plan& plan = placement.plan;
   plan = make_plan({.program_bytes = program_bytes(model, options, placement.threads),
                     .weight_bytes = model.size().dense_bytes + drafter_bytes,
@@ -67,7 +62,6 @@ Placement place_on_cpu(const Model& model, const LoadOptions& options, const Bud
                     .sequences = options.sequences,
                     .pool = options.pool,
                     .scratch_bytes = scratch_bytes,
-                    .verifying_scratch_bytes = verifying_scratch_bytes,
                     .speculates = options.speculation != Speculation::nowhere,
                     .drafter_bytes = drafter_bytes},
                    budget);

@@ -31,7 +31,7 @@ uint64_t context_bytes(const Demand& demand, const Plan& plan) {
 // In whole MiB, as the user will type it.
 uint64_t needed_bytes(const Demand& demand, const Plan& plan) {
   return round_up(demand.program_bytes + demand.weight_bytes + demand.experts.least_bytes +
-                      context_bytes(demand, plan) + demand.scratch_bytes(plan.chunk, plan.context),
+                      context_bytes(demand, plan) + demand.scratch_bytes(plan.chunk, plan.context, plan.verifies),
                   mib);
 }
 
@@ -76,8 +76,9 @@ std::string explain_refusal(const Demand& demand, const Budget& budget, const Pl
   if (demand.experts.least_bytes > 0) {
     parts += fmt::format(", {} experts", format_size(demand.experts.least_bytes));
   }
-  parts += fmt::format(", {} working memory",
-                       format_size(demand.program_bytes + demand.scratch_bytes(plan.chunk, plan.context)));
+  parts +=
+      fmt::format(", {} working memory",
+                  format_size(demand.program_bytes + demand.scratch_bytes(plan.chunk, plan.context, plan.verifies)));
   return fmt::format(
       "this model needs at least {} ({}), but {} {}. {}.{}", format_size(plan.minimum_bytes), parts, budget.source,
       format_size(budget.bytes), find_remedy(demand, budget, plan),
@@ -85,16 +86,10 @@ std::string explain_refusal(const Demand& demand, const Budget& budget, const Pl
 }
 
 // Verifying drafts may take a quarter of what is spare. That matters where it needs a copy of a large state.
-void add_verifying(Demand& demand, Plan& plan) {
-  if (!demand.speculates && demand.drafter_bytes == 0) {
-    return;
-  }
-  Demand verifying = demand;
-  verifying.scratch_bytes = demand.verifying_scratch_bytes;
-  plan.verifies = needed_bytes(verifying, plan) <= needed_bytes(demand, plan) + spare_bytes(demand, plan) / 4;
-  if (plan.verifies) {
-    demand = verifying;
-  }
+bool has_room_to_verify(const Demand& demand, const Plan& plan) {
+  Plan verifying = plan;
+  verifying.verifies = true;
+  return needed_bytes(demand, verifying) <= needed_bytes(demand, plan) + spare_bytes(demand, plan) / 4;
 }
 
 // Further sequences' own memory may take a quarter of what is spare, at the longest context that there could be.
@@ -111,7 +106,8 @@ void add_sequences(const Demand& demand, int longest_context, Plan& plan) {
 // A step's scratch and window pages may take a third of what is spare.
 void enlarge_chunk(const Demand& demand, Plan& plan) {
   const auto step_bytes = [&](int chunk) {
-    return demand.scratch_bytes(chunk, plan.context) + chunk / page_tokens * demand.kept.own.window_page_bytes;
+    return demand.scratch_bytes(chunk, plan.context, plan.verifies) +
+           chunk / page_tokens * demand.kept.own.window_page_bytes;
   };
   const uint64_t room_bytes = step_bytes(plan.chunk) + spare_bytes(demand, plan) / 3;
   for (Plan larger = plan; (larger.chunk *= 2) <= largest_chunk; plan = larger) {
@@ -127,8 +123,8 @@ void widen_pool(const Demand& demand, Plan& plan) {
   };
   plan.pages = std::min(plan.pages * plan.sequences,
                         plan.pages + pages_in(round_down(spare_bytes(demand, plan), huge_page_bytes)));
-  const uint64_t room_bytes =
-      plan.shared_bytes - demand.scratch_bytes(plan.chunk, plan.context) - plan.own_bytes(demand.kept.own);
+  const uint64_t room_bytes = plan.shared_bytes - demand.scratch_bytes(plan.chunk, plan.context, plan.verifies) -
+                              plan.own_bytes(demand.kept.own);
   plan.kept_pages = pages_in(kept_prefix_bytes(room_bytes, demand.experts));
 }
 
@@ -170,16 +166,15 @@ Plan make_plan(Demand demand, const Budget& budget) {
             .context = budget.context.value_or(
                 std::min(std::max(smallest_context, budget.least_context), demand.model_context)),
             .chunk = std::max(budget.chunk.value_or(smallest_chunk), demand.sequences),
-            .sequences = demand.pool == PagePool::shared ? 1 : demand.sequences};
-  if (demand.drafter_bytes > 0) {
-    demand.scratch_bytes = demand.verifying_scratch_bytes;
-  }
+            .sequences = demand.pool == PagePool::shared ? 1 : demand.sequences,
+            .verifies = demand.drafter_bytes > 0};
   plan.minimum_bytes = needed_bytes(demand, plan);
   if (plan.minimum_bytes > budget.bytes) {
     plan.refusal = explain_refusal(demand, budget, plan);
+    plan.verifies = false;
     return plan;
   }
-  add_verifying(demand, plan);
+  plan.verifies = plan.verifies || (demand.speculates && has_room_to_verify(demand, plan));
   const SnapshotRoom room = plan_snapshots(spare_bytes(demand, plan), demand.snapshot_bytes);
   plan.snapshots = room.snapshots;
   demand.program_bytes += room.bytes;

@@ -37,9 +37,8 @@ struct Demand {
   int model_context = 0;
   int sequences = 1;
   PagePool pool = PagePool::separate;
-  FunctionRef<uint64_t(int chunk, int context)> scratch_bytes;
-  // The same where steps verify drafts. That is a part of the minimum only for a drafter's sake.
-  FunctionRef<uint64_t(int chunk, int context)> verifying_scratch_bytes = scratch_bytes;
+  // Verifying drafts is a part of the minimum only for a drafter's sake.
+  FunctionRef<uint64_t(int chunk, int context, bool verifies)> scratch_bytes;
   bool speculates = false;
   uint64_t drafter_bytes = 0;  // a part of the weights
 };

@@ -1,5 +1,7 @@
 #include "engine/prefix_key.h"
 
+#include <fmt/format.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -13,5 +15,7 @@ PrefixKey PrefixKey::then(std::span<const int32_t> page) const {
   const XXH128_hash_t hash = XXH3_128bits_digest(&state);
   return {hash.high64, hash.low64};
 }
+
+std::string digits_of(const PrefixKey& key) { return fmt::format("{:016x}{:016x}", key.high, key.low); }
 
 }  // namespace sluice

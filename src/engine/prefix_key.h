@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <span>
+#include <string>
 
 namespace sluice {
 
@@ -17,5 +18,8 @@ struct PrefixKey {
   // The key of this prefix followed by `page`, which is a page of tokens or the start of one.
   PrefixKey then(std::span<const int32_t> page) const;
 };
+
+// 32 hexadecimal ones, as in the names of stored files.
+std::string digits_of(const PrefixKey& key);
 
 }  // namespace sluice

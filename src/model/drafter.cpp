@@ -4,18 +4,13 @@
 #include "model/placed_weights.h"
 
 namespace sluice {
-namespace {
-
-uint64_t drafter_rows_bytes(int count, int width) { return round_up(sizeof(float) * count * width, Pass::alignment); }
-
-}  // namespace
 
 Drafter::Layout::Layout(const Model& drafter) {
   const Needs needs = drafter.needs();
-  carried = drafter_rows_bytes(most_tokens, drafter.width);
-  hidden = carried + drafter_rows_bytes(most_tokens, needs.carried_words);
-  logits = hidden + drafter_rows_bytes(1, drafter.width);
-  temporary = logits + drafter_rows_bytes(1, drafter.vocabulary);
+  carried = Pass::rows_bytes(most_tokens, drafter.width);
+  hidden = carried + Pass::rows_bytes(most_tokens, needs.carried_words);
+  logits = hidden + Pass::rows_bytes(1, drafter.width);
+  temporary = logits + Pass::rows_bytes(1, drafter.vocabulary);
   end = temporary + needs.row_bytes * most_tokens + Pass::most_takes * Pass::alignment;
 }
 
@@ -61,7 +56,7 @@ Drafter::Drafter(const Model& model, const Checkpoint& checkpoint, const Host& f
   pages_ = {last.executor.memory(MemoryKind::page).data() + page_bytes - own_bytes, page_bytes, model.page_type};
   activations_ = backend_.allocate(layout_.end, "drafter");
   if (&embedder_ != &backend_) {
-    embedded_ = embedder_.allocate(drafter_rows_bytes(most_tokens, model_.width), "drafter");
+    embedded_ = embedder_.allocate(Pass::rows_bytes(most_tokens, model_.width), "drafter");
   }
 }
 

@@ -17,6 +17,10 @@ class Drafter {
 
   // All that the model's drafter takes of a back end's memory, if `placed_bytes` is what a matrix does. 0 with none.
   static uint64_t bytes(const Model& model, FunctionRef<uint64_t(const MatrixShape&)> placed_bytes);
+  // The same in host memory.
+  static uint64_t bytes(const Model& model) {
+    return bytes(model, [](const MatrixShape& shape) { return shape.bytes(); });
+  }
 
   // The executor of a stage, and the back end that it runs on.
   struct Host {

@@ -18,18 +18,17 @@ void run_block(const Block& block, Pass& pass) {
 }  // namespace
 
 Executor::Layout::Layout(const Model& model, const Stage& stage, const StepSize& size) {
-  const auto rows = [](int count, int width) { return round_up(sizeof(float) * count * width, Pass::alignment); };
   const int logit_rows = stage.has_head ? std::max(size.sequences, std::min(size.tokens, score_rows)) : 0;
   // A stage passes on what later blocks need, even if none of its own do.
   const Needs shared = stage.first_block < stage.end_block ? model.needs() : Needs{};
   stream_bytes = sizeof(float) * shared.streams * model.width;
   carried_bytes = sizeof(int32_t) * shared.carried_words;
-  streams = rows(size.tokens, model.width);
+  streams = Pass::rows_bytes(size.tokens, model.width);
   carried = streams + round_up(stream_bytes * size.tokens, Pass::alignment);
   outputs = carried + round_up(carried_bytes * size.tokens, Pass::alignment);
-  logits = outputs + rows(size.sequences, model.width);
+  logits = outputs + Pass::rows_bytes(size.sequences, model.width);
   const Needs own = model.needs(stage);
-  saved_state = logits + rows(logit_rows, model.vocabulary);
+  saved_state = logits + Pass::rows_bytes(logit_rows, model.vocabulary);
   journal = saved_state + (size.verifies ? round_up(own.state_bytes, Pass::alignment) : 0);
   temporary = journal + (size.verifies ? own.journal_bytes : 0);
   end = round_up(temporary + own.row_bytes * size.tokens + Pass::most_takes * Pass::alignment, Pass::alignment);

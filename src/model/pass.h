@@ -6,6 +6,7 @@
 #include <span>
 
 #include "backend/backend.h"
+#include "base/sizes.h"
 #include "model/weight.h"
 
 namespace sluice {
@@ -56,6 +57,9 @@ struct Pass {
   // The most pieces that one block may `take`; each is rounded up to `alignment`.
   static constexpr uint64_t most_takes = 24;
   static constexpr uint64_t alignment = 256;
+  static constexpr uint64_t rows_bytes(int count, int width) {
+    return round_up(sizeof(float) * count * width, alignment);
+  }
 
   Backend& backend;
   ExpertSupply* experts;

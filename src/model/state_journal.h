@@ -14,9 +14,7 @@ namespace sluice {
 class StateJournal {
  public:
   // What `take_lasting_rows` takes of it.
-  static constexpr uint64_t bytes_for(int width) {
-    return round_up(sizeof(float) * most_verified_tokens * width, Pass::alignment);
-  }
+  static constexpr uint64_t bytes_for(int width) { return Pass::rows_bytes(most_verified_tokens, width); }
 
   // Starts afresh, in Needs::journal_bytes of the back end's memory.
   void open(std::byte* memory);

@@ -3,13 +3,13 @@
 import json
 import os
 import random
-import re
 import shutil
 import time
 
 import pytest
 
 from model import tiny_models
+from model.placements import least_memory_bytes
 from server.running import Server
 
 TOKENS = [random.Random(place).randrange(200) for place in range(40)]
@@ -46,7 +46,7 @@ def serve(sluice, build_dir, model, tmp_path):
     """Starts servers that have room for only some of the experts."""
     flags = ["--device", "cpu", "--threads", 1, "--context", 128, "--chunk", 32, "--parallel", 1]
     refusal = sluice("serve", model, "--port", 0, "--memory", "1M", *flags, check=False).stderr
-    flags += ["--memory", re.search(r"Give it (\d+M)", refusal)[1]]
+    flags += ["--memory", least_memory_bytes(refusal)]
     return lambda *more: Server([build_dir / "sluice", "serve", model], tmp_path, *flags, *more)
 
 

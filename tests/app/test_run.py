@@ -35,6 +35,7 @@ def test_profile_adds_up(run):
     assert answer["finish_reason"] == "length"
     assert len(answer["tokens"]) == len(answer["logprobs"]) == profile["completion_tokens"] == 30
     assert 30 - profile["draft_tokens"] <= profile["forwards"] <= 30
+    assert run("--max-tokens", 30, "--speculate", "off")["profile"]["forwards"] == 30
     assert profile["prefill_s"] + profile["decode_s"] == pytest.approx(profile["wall_s"])
     assert sum(profile[phase] for phase in PHASES) == pytest.approx(profile["wall_s"])
     assert profile["expert_hits"] > 0 and profile["expert_misses"] > 0 and profile["disk_bytes"] > 0

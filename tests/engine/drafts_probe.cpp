@@ -1,8 +1,8 @@
 // Takes a model through given tokens in steps that verify drafts, some right and some wrong, beside a second sequence.
 // Standard input is {"tokens": [...], "trials": [...]}, and each trial has:
-//   device   "cpu" or "cuda"; or "gpu" for the stand-in alone, "tiers" with the CPU beside it, "split" with a layer
-//   there drafts   whether there are any drafter  optional: "head", or a draft model's path. It is asked for two drafts
-//   before most steps
+//   device   "cpu" or "cuda"; or for the stand-in, "gpu" alone, "tiers" beside the CPU, "split" with a layer there.
+//   drafts   Whether there are any.
+//   drafter  Optional: "head", or a draft model's path. It is asked for two drafts before most steps.
 // Each result has the `logprobs` after the opening, and `guesses`: [position of the token given, first, second].
 //   drafts_probe MODEL
 #include <iostream>

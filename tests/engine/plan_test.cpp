@@ -13,7 +13,9 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 
-constexpr auto scratch_bytes = [](int chunk, int context) { return 100 * kib * chunk + 16 * context; };
+constexpr auto scratch_bytes = [](int chunk, int context, bool /*verifies*/ = false) {
+  return 100 * kib * chunk + 16 * context;
+};
 
 Demand large_model() {
   return {.program_bytes = 64 * mib,
@@ -80,7 +82,9 @@ TEST(Plan, ContextPastTheModelsIsRefused) {
 
 TEST(Plan, SharedPoolHoldsAWholeContextAndNeverPassesTheBudget) {
   std::mt19937 random(2);
-  const auto scratch_bytes = [](int chunk, int context) { return 64 * kib * chunk + uint64_t{128} * context; };
+  const auto scratch_bytes = [](int chunk, int context, bool /*verifies*/ = false) {
+    return 64 * kib * chunk + uint64_t{128} * context;
+  };
   int widened = 0;
   for (int round = 0; round < 1000; ++round) {
     const Demand demand{.program_bytes = 40 * mib,

@@ -48,8 +48,6 @@ Header header_of(std::span<const std::byte> entry) {
   return header;
 }
 
-std::string digits_of(const PrefixKey& key) { return fmt::format("{:016x}{:016x}", key.high, key.low); }
-
 // Lenient: callers spell the name again from the keys, and compare.
 PrefixKey key_at(std::string_view text, size_t offset) {
   PrefixKey key;
